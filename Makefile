@@ -1,0 +1,40 @@
+# Every target sets up what it needs. Only Python 3.11+, make and Node must be installed.
+PYTHON ?= python3
+BIN := .venv/bin
+VENV := .venv/.installed
+
+export CDK_DISABLE_CLI_TELEMETRY := true
+export CDK_DISABLE_VERSION_CHECK := true
+export SAM_CLI_TELEMETRY := 0
+
+.PHONY: setup demo lint test soak load bench pins schemas
+
+setup: $(VENV) node_modules/.installed
+
+demo: $(VENV)
+	$(BIN)/billhook demo
+
+lint: $(VENV)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: lint setup .tools/ministack/.installed .tools/sam/.installed
+	$(BIN)/pytest -n 2 --dist loadgroup --cov
+
+$(VENV): pyproject.toml requirements/dev.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet "$$(grep '^uv==' requirements/dev.txt)"
+	$(BIN)/uv pip install --quiet --python .venv -r requirements/dev.txt -e .
+	touch $@
+
+node_modules/.installed: package.json
+	npm install --silent --no-audit --no-fund
+	touch $@
+
+# The emulators pin their own botocore, so each gets an environment of its own.
+.tools/%/.installed: requirements/%.txt | $(VENV)
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .tools/$*
+	$(BIN)/uv pip install --quiet --python .tools/$* -r $<
+	touch $@
