@@ -1,0 +1,52 @@
+"""The simulator invents no field: each one is in the SDK's annotations."""
+
+import inspect
+
+import stripe
+
+# The SDK leaves these untyped, or gives them no class of their own.
+UNTYPED = {"metadata", "previous_attributes"}
+RELATED_OBJECT = {"id", "type", "url"}
+
+
+def invented(value, path=""):
+    if isinstance(value, list | stripe.ListObject | stripe.v2.ListObject):
+        return {name for each in value for name in invented(each, path)}
+    if not isinstance(value, stripe.StripeObject):
+        return set()
+    known = {name for cls in type(value).__mro__ for name in inspect.get_annotations(cls)}
+    if path.endswith(".related_object"):
+        known = RELATED_OBJECT
+    found = set()
+    for name in value.to_dict().keys() - UNTYPED:
+        here = f"{path}.{name}"
+        found |= invented(value[name], here) if name in known else {here}
+    return found
+
+
+def test_every_field_is_known_to_the_sdk(sim, sdk):
+    account, options = sim.connected("acct_1"), {"stripe_context": "acct_1"}
+    signup = account.subscribe(prices=("pro", "metered_api"))
+    account.void_invoice(account.renew(signup.subscription, paid=False))
+    account.settle_checkout(account.checkout(payment_status="unpaid"), paid=False)
+    account.checkout(mode="setup", customer=account.create_customer())
+    account.delete_customer(signup.customer)
+    everything = {"limit": 100}
+    expand = ["data.line_items", "data.customer", "data.subscription", "data.payment_intent"]
+    endpoint = {"url": "https://example.com/hook", "enabled_events": ["invoice.paid"]}
+    answers = [
+        sdk.v1.checkout.sessions.list({"expand": expand}, options),
+        sdk.v1.invoices.list(everything, options),
+        sdk.v1.events.list(everything, options),
+        sdk.v2.core.events.list(everything, options),
+        sdk.v1.webhook_endpoints.create(endpoint),
+        sdk.v2.core.event_destinations.list(),
+    ]
+    assert all(answers)
+    assert invented(answers) == set()
+
+
+def test_an_invented_field_would_be_noticed(account, sdk):
+    id = account.subscribe().subscription
+    account.subscriptions[id]["items"]["data"][0]["price"]["colour"] = "red"
+    assert invented(sdk.v1.subscriptions.retrieve(id)) == {".items.price.colour"}
