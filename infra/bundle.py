@@ -1,0 +1,124 @@
+"""A function's Lambda bundle: this package's own source, and wheels pinned by hash. No Docker."""
+
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from uv import find_uv_bin
+
+from billhook.errors import BillhookError
+
+Architecture = Literal["arm64", "x86_64"]
+Runtime = Literal["python3.11", "python3.12", "python3.13", "python3.14"]
+
+PINS = Path(__file__).parent / "pins"
+NOT_FOR_LAMBDA = {"__main__", "cli", "functions", "infra", "local", "testing"}
+
+
+class Needs(NamedTuple):
+    pins: Path
+    aws_services: set[str]
+
+
+FUNCTIONS = {
+    "receiver": Needs(PINS / "lean.txt", {"secretsmanager", "sqs"}),
+    "consumer": Needs(PINS / "stripe.txt", {"dynamodb", "secretsmanager", "sqs"}),
+    "checkout": Needs(PINS / "stripe.txt", {"dynamodb", "secretsmanager"}),
+    "reconciler": Needs(PINS / "stripe.txt", {"dynamodb", "secretsmanager", "sqs"}),
+    "publisher": Needs(PINS / "lean.txt", {"events"}),
+}
+
+
+def build(function: str, directory: Path, *, architecture: Architecture, runtime: Runtime) -> None:
+    """Fill the empty `directory` with what Lambda runs."""
+    needs = FUNCTIONS[function]
+    _install(needs.pins, directory, architecture, runtime)
+    _prune(directory, needs.aws_services)
+    for name, source in _sources(function).items():
+        (directory / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(source, directory / name)
+    if python := find_python(runtime):
+        _compile(directory, python)
+
+
+def fingerprint(function: str, *, architecture: Architecture, runtime: Runtime) -> str:
+    """A hash of all that `build` reads, so that an unchanged function is not built again."""
+    inputs = {**_sources(function), "pins": FUNCTIONS[function].pins, "recipe": Path(__file__)}
+    digest = hashlib.sha256(f"{architecture} {runtime} {bool(find_python(runtime))}".encode())
+    for name, path in sorted(inputs.items()):
+        digest.update(name.encode() + hashlib.sha256(path.read_bytes()).digest())
+    return digest.hexdigest()
+
+
+@cache
+def find_python(runtime: Runtime) -> str | None:
+    """The runtime's version of Python, if this machine has it. No other may write its bytecode."""
+    command = [find_uv_bin(), "python", "find", "--no-project", f"c{runtime}"]
+    return subprocess.run(command, capture_output=True, text=True).stdout.strip() or None
+
+
+def _sources(function: str) -> dict[str, Path]:
+    """The files to ship, by their place in the bundle."""
+    package, functions = _folder("billhook"), _folder("billhook.functions")
+    shared = {
+        f"billhook/{name.as_posix()}": package / name
+        for name in (path.relative_to(package) for path in package.rglob("*.py"))
+        if name.parts[0].removesuffix(".py") not in NOT_FOR_LAMBDA
+    }
+    own = {
+        f"billhook/functions/{path.relative_to(functions).as_posix()}": path
+        for path in (functions / "__init__.py", *(functions / function).rglob("*.py"))
+    }
+    return shared | own
+
+
+def _folder(package: str) -> Path:
+    spec = find_spec(package)
+    assert spec is not None
+    return Path(str(spec.origin)).parent
+
+
+def _install(pins: Path, directory: Path, architecture: Architecture, runtime: Runtime) -> None:
+    machine = "aarch64" if architecture == "arm64" else "x86_64"
+    glibc = "2_17" if runtime == "python3.11" else "2_28"  # Amazon Linux 2, or 2023.
+    _run(
+        "install the pinned wheels",
+        *(find_uv_bin(), "pip", "install", "--quiet", "--python", sys.executable),
+        *("--target", directory, "--link-mode", "copy", "--no-compile-bytecode"),
+        *("--python-platform", f"{machine}-manylinux_{glibc}"),
+        *("--python-version", runtime.removeprefix("python")),
+        *("--only-binary", ":all:", "--require-hashes", "--no-deps", "--requirements", pins),
+    )
+
+
+def _prune(directory: Path, aws_services: set[str]) -> None:
+    for model in directory.glob("boto*/data/*"):
+        if model.is_dir() and model.name not in aws_services:
+            shutil.rmtree(model)
+    # The scripts, and the records that hash them, hold this machine's paths.
+    shutil.rmtree(directory / "bin")
+    for leftover in (*directory.glob("*.dist-info/RECORD"), *directory.glob(".lock")):
+        leftover.unlink()
+
+
+def _compile(directory: Path, python: str) -> None:
+    # CDK's zip resets every file's date, which voids the usual kind of bytecode.
+    _run(
+        "compile the bundle",
+        *(python, "-S", "-m", "compileall", "-q", "-j", "0"),
+        *("--invalidation-mode", "unchecked-hash", "-s", directory, "-p", "/var/task", directory),
+    )
+
+
+def _run(purpose: str, *command: str | Path) -> None:
+    # PYTHONPYCACHEPREFIX and PYTHONOPTIMIZE would put the bytecode where Lambda does not look.
+    environment = {name: text for name, text in os.environ.items() if not name.startswith("PYTHON")}
+    result = subprocess.run(command, capture_output=True, text=True, env=environment)
+    if result.returncode:
+        raise BillhookError(f"Could not {purpose}:\n{result.stdout}{result.stderr}")

@@ -1,0 +1,121 @@
+"""The five functions: what each is told, and what sets it going."""
+
+from typing import Any
+
+from aws_cdk import Duration
+from aws_cdk import aws_events as events
+from aws_cdk import aws_events_targets as targets
+from aws_cdk import aws_lambda as lambda_
+from aws_cdk import aws_lambda_event_sources as sources
+from constructs import Construct
+
+from billhook import schema, settings
+from billhook.infra.common import acknowledge
+from billhook.infra.function import function
+from billhook.infra.options import Options
+from billhook.infra.storage import CONSUMER_TIMEOUT_SECONDS, Storage, secret_id
+
+CONSUMERS = 4
+STRIPE_READS_PER_SECOND = {"live": 20, "test": 10}
+"""Under Stripe's 25 a second for one endpoint, with room left for the user's own app."""
+
+
+class Functions(Construct):
+    def __init__(
+        self,
+        scope: Construct,
+        id: str,
+        *,
+        deployment: str,
+        options: Options,
+        storage: Storage,
+        bus: events.IEventBus,
+        webhook_url: str,
+    ) -> None:
+        super().__init__(scope, id)
+        queue_url = storage.queue.queue_url
+        reads = options.stripe_reads_per_second or STRIPE_READS_PER_SECOND[options.mode]
+        reader: dict[str, Any] = {
+            "deployment": deployment,
+            "mode": options.mode,
+            "api_key_secret_id": secret_id(storage.api_key_secret),
+            "state_table": storage.state_table.table_name,
+            "log_table": storage.log_table.table_name,
+            "reads_per_second": reads / CONSUMERS,
+            "stripe_api": options.stripe_api,
+            "user_id_key": options.user_id_key,
+            "forward_events": options.forward_events,
+            "announce_from": options.announce_from,
+        }
+        receiver = settings.ReceiverSettings(
+            deployment=deployment,
+            mode=options.mode,
+            signing_secret_id=secret_id(storage.signing_secret),
+            queue_url=queue_url,
+            forward_events=options.forward_events,
+            allowed_ips=options.allowed_ips,
+            keep_payloads=options.keep_payloads,
+        )
+        consumer = settings.ConsumerSettings(
+            **reader, queue_url=queue_url, dlq_url=storage.dlq.queue_url
+        )
+        checkout = settings.StripeReaderSettings(**reader)
+        reconciler = settings.ReconcilerSettings(
+            **reader, queue_url=queue_url, webhook_url=webhook_url
+        )
+        publisher = settings.PublisherSettings(deployment=deployment, bus_name=bus.event_bus_name)
+
+        # Memory buys CPU, which only those that somebody waits for need.
+        self.receiver = function(self, "receiver", receiver, options, seconds=10, mb=512)
+        self.checkout = function(self, "checkout", checkout, options, seconds=25, mb=512)
+        self.consumer = function(
+            self, "consumer", consumer, options, seconds=CONSUMER_TIMEOUT_SECONDS, mb=256
+        )
+        self.reconciler = function(self, "reconciler", reconciler, options, seconds=14 * 60, mb=256)
+        self.publisher = function(self, "publisher", publisher, options, seconds=60, mb=256)
+
+        self._consume(storage)
+        self._publish(storage)
+        self._reconcile_hourly()
+
+    def _consume(self, storage: Storage) -> None:
+        self.consumer.add_event_source(
+            sources.SqsEventSource(
+                storage.queue,
+                batch_size=10,
+                report_batch_item_failures=True,
+                # Not reserved concurrency, whose throttles would use up a message's receives.
+                max_concurrency=CONSUMERS,
+            )
+        )
+
+    def _publish(self, storage: Storage) -> None:
+        is_new_change = {
+            "eventName": ["INSERT"],
+            "dynamodb": {"NewImage": {schema.PUBLISHABLE_ATTRIBUTE: {"S": [schema.PUBLISHABLE]}}},
+        }
+        self.publisher.add_event_source(
+            sources.DynamoEventSource(
+                storage.log_table,
+                starting_position=lambda_.StartingPosition.TRIM_HORIZON,
+                filters=[lambda_.FilterCriteria.filter(is_new_change)],
+                batch_size=100,
+                report_batch_item_failures=True,
+                bisect_batch_on_error=True,
+                # Gives up, under an alarm, well before the stream forgets at 24 hours.
+                max_record_age=Duration.hours(6),
+                on_failure=sources.SqsDlq(storage.unpublished),
+            )
+        )
+        assert self.publisher.role is not None
+        acknowledge(self.publisher.role, "IAM5[Resource::*]", "ListStreams takes no resource.")
+
+    def _reconcile_hourly(self) -> None:
+        # No retries: the next run goes on from the cursors.
+        self.reconciler.configure_async_invoke(retry_attempts=0, max_event_age=Duration.hours(1))
+        events.Rule(
+            self,
+            "Hourly",
+            schedule=events.Schedule.rate(Duration.hours(1)),
+            targets=[targets.LambdaFunction(self.reconciler)],
+        )

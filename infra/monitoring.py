@@ -1,0 +1,184 @@
+"""What is watched: the pipeline's alarms and its dashboard."""
+
+from aws_cdk import Aws, Duration
+from aws_cdk import aws_cloudwatch as cloudwatch
+from aws_cdk import aws_lambda as lambda_
+from constructs import Construct
+
+from billhook.infra.alarms import Alarms, depth
+from billhook.infra.api import Api
+from billhook.infra.functions import Functions
+from billhook.infra.storage import Storage
+from billhook.schema import METRIC_DIMENSION, METRIC_NAMESPACE, Metric
+
+
+class Monitoring(Construct):
+    def __init__(
+        self,
+        scope: Construct,
+        id: str,
+        *,
+        deployment: str,
+        alarms: Alarms,
+        api: Api,
+        storage: Storage,
+        functions: Functions,
+    ) -> None:
+        super().__init__(scope, id)
+        self._deployment = deployment
+        self._api, self._storage, self._functions = api.http, storage, functions
+
+        dashboard = cloudwatch.Dashboard(
+            self,
+            "Dashboard",
+            # Dashboards are global, so the same stack in two regions needs two names.
+            dashboard_name=f"{deployment.replace('/', '-')}-{Aws.REGION}",
+            default_interval=Duration.days(1),
+        )
+        watched = [*self._intake(alarms), *self._publishing(alarms), *self._healing(alarms)]
+        dashboard.add_widgets(cloudwatch.AlarmStatusWidget(alarms=watched, width=24, height=4))
+        dashboard.add_widgets(*self._graphs())
+
+    def _intake(self, alarms: Alarms) -> list[cloudwatch.Alarm]:
+        return [
+            alarms.add(
+                "api-errors",
+                self._api.metric_server_error(),
+                means="The endpoint answers 5xx: no signing secret is set, or it cannot queue.",
+                run="doctor",
+            ),
+            alarms.add(
+                "signatures-rejected",
+                self._count(Metric.SIGNATURES_REJECTED, Duration.hours(1)),
+                at_least=5,
+                means="Requests keep failing the signature check. The secret may be wrong.",
+                run="doctor",
+            ),
+            alarms.add(
+                "queue-age",
+                self._storage.queue.metric_approximate_age_of_oldest_message(),
+                at_least=15 * 60,
+                means="An event has waited for 15 minutes, so access may be out of date.",
+                run="doctor",
+            ),
+            alarms.add(
+                "consumer-failing",
+                self._failures(Metric.EVENTS_FAILED, self._functions.consumer),
+                periods=(2, 3),
+                means="Events keep failing, and are being retried.",
+                run="doctor",
+            ),
+            alarms.add(
+                "dead-letters",
+                depth(self._storage.dlq),
+                means="Events are in the dead-letter queue, which keeps them for 14 days.",
+                run="dlq list",
+            ),
+        ]
+
+    def _publishing(self, alarms: Alarms) -> list[cloudwatch.Alarm]:
+        publisher = self._functions.publisher
+        return [
+            alarms.add(
+                "publisher-lag",
+                publisher.metric("IteratorAge", statistic="Maximum"),
+                at_least=15 * 60 * 1000,
+                means="Changes reach the bus over 15 minutes late.",
+                run="changes list",
+            ),
+            alarms.add(
+                "publisher-failing",
+                self._failures(Metric.PUBLISH_FAILURES, publisher),
+                periods=(2, 3),
+                means="Changes keep failing to reach the bus, and are being retried.",
+                run="changes list",
+            ),
+            alarms.add(
+                "changes-unpublished",
+                depth(self._storage.unpublished),
+                means="The publisher gave up on some changes. They are recorded, but not sent.",
+                run="changes republish",
+            ),
+        ]
+
+    def _healing(self, alarms: Alarms) -> list[cloudwatch.Alarm]:
+        hour, day = Duration.hours(1), Duration.days(1)
+        return [
+            alarms.add(
+                "reconciler-failing",
+                self._functions.reconciler.metric_errors(period=hour),
+                periods=(2, 3),
+                means="The reconciler keeps failing, so missed events stay missed.",
+                run="doctor",
+            ),
+            alarms.add(
+                "reconciler-silent",
+                self._count(Metric.RECONCILER_RUNS, hour),
+                periods=(3, 3),
+                on_silence=True,
+                means="The reconciler has not finished a run for three hours.",
+                run="reconcile",
+            ),
+            alarms.add(
+                "drift",
+                self._count(Metric.DRIFT, day),
+                means="The sweep found subscriptions that differed from Stripe. It queued repairs.",
+                run="doctor",
+            ),
+            alarms.add(
+                "endpoint-disabled",
+                self._count(Metric.ENDPOINT_DISABLED, day),
+                means="Stripe has disabled the endpoint, and sends it nothing.",
+                run="connect",
+            ),
+        ]
+
+    def _graphs(self) -> list[cloudwatch.GraphWidget]:
+        api, queue, functions = self._api, self._storage.queue, self._functions
+        named = {
+            function.node.id: function
+            for function in functions.node.children
+            if isinstance(function, lambda_.Function)
+        }
+        graphs = {
+            "Requests": [
+                api.metric_count(statistic="Sum"),
+                api.metric_client_error(),
+                api.metric_server_error(),
+            ],
+            "Received": self._counts(
+                Metric.EVENTS_QUEUED, Metric.EVENTS_IGNORED, Metric.SIGNATURES_REJECTED
+            ),
+            "Processed": self._counts(Metric.EVENTS_PROCESSED, Metric.EVENTS_FAILED),
+            "Messages": [
+                depth(queue).with_(label="Waiting"),
+                depth(self._storage.dlq).with_(label="Dead"),
+            ],
+            "Oldest message": [queue.metric_approximate_age_of_oldest_message()],
+            "Published": self._counts(Metric.CHANGES_PUBLISHED, Metric.PUBLISH_FAILURES),
+            "Healed": self._counts(Metric.RECONCILER_RUNS, Metric.EVENTS_RECOVERED, Metric.DRIFT),
+            "Function errors": [f.metric_errors(label=name) for name, f in named.items()],
+            "Answer time, p99": [api.metric_latency(statistic="p99")],
+        }
+        return [cloudwatch.GraphWidget(title=t, left=left, width=8) for t, left in graphs.items()]
+
+    def _failures(self, metric: Metric, function: lambda_.Function) -> cloudwatch.MathExpression:
+        """Lambda's `Errors` misses a partial failure, and a crash reports no metric of its own."""
+        return cloudwatch.MathExpression(
+            expression="SUM([reported, crashed])",
+            using_metrics={"reported": self._count(metric), "crashed": function.metric_errors()},
+            label=metric.value,
+            period=Duration.minutes(15),  # The longest backoff.
+        )
+
+    def _counts(self, *metrics: Metric) -> list[cloudwatch.Metric]:
+        return [self._count(metric) for metric in metrics]
+
+    def _count(self, metric: Metric, period: Duration | None = None) -> cloudwatch.Metric:
+        return cloudwatch.Metric(
+            namespace=METRIC_NAMESPACE,
+            metric_name=metric.value,
+            dimensions_map={METRIC_DIMENSION: self._deployment},
+            statistic="Sum",
+            period=period,
+        )

@@ -1,0 +1,94 @@
+"""The construct's settings, checked at synth, so that a slip never reaches a deployment."""
+
+import ipaddress
+import re
+from datetime import datetime
+from typing import Annotated, Any, Literal, get_args, get_origin
+from urllib.parse import urlsplit
+
+import msgspec
+from aws_cdk import Token
+from msgspec import Meta, Struct
+
+from billhook.errors import InvalidSetting
+from billhook.events import forwardable
+from billhook.infra.bundle import Architecture, Runtime
+from billhook.settings import Mode, Positive, networks
+
+RetentionDays = Literal[
+    1, 3, 5, 7, 14, 30, 60, 90, 120, 150, 180, 365, 400, 545, 731, 1096, 1827, 2192, 2557, 2922,
+    3288, 3653,
+]  # fmt: skip
+"""CloudWatch Logs takes no others."""
+
+MetadataKey = Annotated[str, Meta(pattern=r"\A[^\[\]]{1,40}\Z")]
+
+EXAMPLES = {
+    "announce_from": 'a time with its zone, such as "2027-01-31T09:00:00Z"',
+    "user_id_key": 'a Stripe metadata key, such as "user_id"',
+    "forward_events": 'a list, such as ["charge.refunded"]',
+    "allowed_ips": 'a list, such as ["192.0.2.1", "198.51.100.0/24"]',
+    "keep_payloads": "true or false",
+}
+
+
+class Options(Struct, kw_only=True):
+    mode: Mode
+    alarm_email: str | None
+    user_id_key: MetadataKey
+    announce_from: Annotated[datetime, Meta(tz=True)] | None
+    forward_events: tuple[str, ...]
+    keep_payloads: bool
+    allowed_ips: tuple[str, ...]
+    architecture: Architecture
+    runtime: Runtime
+    stripe_reads_per_second: Positive | None
+    log_retention_days: RetentionDays
+    api_requests_per_second: Annotated[int, Meta(gt=0)]
+    stripe_api: str
+
+    def __post_init__(self) -> None:
+        self.alarm_email = _email(self.alarm_email) if self.alarm_email else None
+        self.forward_events = forwardable(self.forward_events)
+        self.allowed_ips = tuple(map(str, networks(self.allowed_ips)))
+        self.stripe_api = _safe_for_a_key(self.stripe_api)
+
+
+def checked(**values: object) -> Options:
+    fields = msgspec.structs.fields(Options)
+    return Options(**{f.name: _convert(f.name, values[f.name], f.type) for f in fields})
+
+
+def _convert(name: str, value: object, kind: Any) -> Any:
+    try:
+        return msgspec.convert(value.strip() if isinstance(value, str) else value, kind)
+    except msgspec.ValidationError as error:
+        if get_origin(kind) is Literal:
+            advice = "Use one of " + ", ".join(map(repr, get_args(kind)))
+        else:
+            advice = f"Use {EXAMPLES[name]}" if name in EXAMPLES else str(error)
+        raise InvalidSetting(f"{name}: {value!r} is not valid. {advice}.") from None
+
+
+def _email(address: str) -> str:
+    if Token.is_unresolved(address) or re.fullmatch(r"[^\s@,;<>]+@[^\s@,;<>]+\.\w+", address):
+        return address
+    raise InvalidSetting(f"alarm_email: {address!r} is not one address, such as 'ops@example.com'.")
+
+
+def _safe_for_a_key(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+        host = parts.hostname or ""
+        secure = parts.scheme == "https" and bool(host)
+        if secure or (parts.scheme == "http" and _is_loopback(host)):
+            return url.rstrip("/")
+    except ValueError:
+        pass
+    raise InvalidSetting(
+        f"stripe_api: {url!r} would be sent the API key. Use https, or http on loopback."
+    )
+
+
+def _is_loopback(host: str) -> bool:
+    return host == "localhost" or ipaddress.ip_address(host).is_loopback

@@ -1,0 +1,127 @@
+"""What holds data. Ids here are frozen: a new one would replace the resource with an empty one."""
+
+from collections.abc import Iterable
+
+from aws_cdk import Duration
+from aws_cdk import aws_dynamodb as dynamodb
+from aws_cdk import aws_secretsmanager as secretsmanager
+from aws_cdk import aws_sqs as sqs
+from constructs import Construct
+
+from billhook import schema
+from billhook.errors import InvalidSetting
+from billhook.infra.common import acknowledge, dead_letter_queue, removal_policy
+from billhook.infra.options import Options
+from billhook.settings import MAX_RECEIVES, QUEUE_DELAY_SECONDS
+
+CONSUMER_TIMEOUT_SECONDS = 60
+
+# Frozen too: on any change here, CloudFormation overwrites the real secret with a new placeholder.
+# With no punctuation it has no underscore, and so cannot pass for a key.
+PLACEHOLDER = secretsmanager.SecretStringGenerator(
+    secret_string_template='{"note":"Not set yet. Run billhook connect."}',
+    generate_string_key="placeholder",
+    exclude_punctuation=True,
+)
+
+
+class Storage(Construct):
+    def __init__(
+        self,
+        scope: Construct,
+        id: str,
+        *,
+        options: Options,
+        signing_secret: secretsmanager.ISecret | str | None,
+        api_key_secret: secretsmanager.ISecret | str | None,
+    ) -> None:
+        super().__init__(scope, id)
+        self._removal_policy = removal_policy(options)
+
+        self.state_table = self._table("State", schema.STATE_INDEXES)
+        self.log_table = self._table(
+            "Log",
+            schema.LOG_INDEXES,
+            ttl_attribute=schema.TTL_ATTRIBUTE,
+            stream=dynamodb.StreamViewType.NEW_IMAGE,
+        )
+
+        self.dlq = dead_letter_queue(self, "DeadLetters", options)
+        self.unpublished = dead_letter_queue(self, "Unpublished", options)
+        self.queue = sqs.Queue(
+            self,
+            "Queue",
+            delivery_delay=Duration.seconds(QUEUE_DELAY_SECONDS),
+            visibility_timeout=Duration.seconds(6 * CONSUMER_TIMEOUT_SECONDS),
+            # A dead letter keeps its age, so this leaves it a week at least.
+            retention_period=Duration.days(7),
+            dead_letter_queue=sqs.DeadLetterQueue(queue=self.dlq, max_receive_count=MAX_RECEIVES),
+            encryption=sqs.QueueEncryption.SQS_MANAGED,
+            enforce_ssl=True,
+            removal_policy=self._removal_policy,
+        )
+
+        self.signing_secret = self._secret("SigningSecret", "signing_secret", signing_secret)
+        self.api_key_secret = self._secret("ApiKey", "api_key_secret", api_key_secret)
+        if secret_id(self.signing_secret) == secret_id(self.api_key_secret):
+            raise InvalidSetting(
+                "signing_secret and api_key_secret are the same secret. Use two, "
+                "so that the function that faces the internet cannot read the API key."
+            )
+
+    def _table(
+        self,
+        id: str,
+        indexes: Iterable[schema.Index],
+        *,
+        ttl_attribute: str | None = None,
+        stream: dynamodb.StreamViewType | None = None,
+    ) -> dynamodb.Table:
+        table = dynamodb.Table(
+            self,
+            id,
+            partition_key=_text(schema.PARTITION_KEY),
+            sort_key=_text(schema.SORT_KEY),
+            billing_mode=dynamodb.BillingMode.PAY_PER_REQUEST,
+            point_in_time_recovery_specification=dynamodb.PointInTimeRecoverySpecification(
+                point_in_time_recovery_enabled=True
+            ),
+            time_to_live_attribute=ttl_attribute,
+            stream=stream,
+            removal_policy=self._removal_policy,
+        )
+        for index in indexes:
+            table.add_global_secondary_index(
+                index_name=index.name,
+                partition_key=_text(index.partition_key),
+                sort_key=_text(index.sort_key),
+                projection_type=dynamodb.ProjectionType.KEYS_ONLY,
+            )
+        return table
+
+    def _secret(self, id: str, setting: str, given: object) -> secretsmanager.ISecret:
+        if given is None:
+            secret = secretsmanager.Secret(
+                self, id, generate_secret_string=PLACEHOLDER, removal_policy=self._removal_policy
+            )
+            acknowledge(secret, "SMG4", "Stripe issues the value, and has no API to rotate it.")
+            return secret
+        if hasattr(given, "secret_arn"):
+            return given  # type: ignore[return-value]  # A jsii interface has no isinstance.
+        name = given.strip() if isinstance(given, str) else ""
+        if not name or name.startswith(("whsec_", "sk_live_", "sk_test_", "rk_live_", "rk_test_")):
+            raise InvalidSetting(
+                f"{setting}: give a Secrets Manager secret, or its name or ARN, never its value."
+            )
+        if name.startswith("arn:"):
+            return secretsmanager.Secret.from_secret_complete_arn(self, id, name)
+        return secretsmanager.Secret.from_secret_name_v2(self, id, name)
+
+
+def secret_id(secret: secretsmanager.ISecret) -> str:
+    # Never a partial ARN: Secrets Manager misreads one that ends like "-secret".
+    return secret.secret_full_arn or secret.secret_name
+
+
+def _text(name: str) -> dynamodb.Attribute:
+    return dynamodb.Attribute(name=name, type=dynamodb.AttributeType.STRING)
