@@ -64,8 +64,8 @@ class SubjectChanged(Contention):
     """Somebody else committed first, so what was fetched may be old."""
 
 
-class UserChanged(Contention):
-    """Another customer's sync wrote one of the same user rows. What was fetched still holds."""
+class CommitCollided(Contention):
+    """A user's row changed, or DynamoDB was busy. What was fetched still holds."""
 
 
 class StripeFailure(BillhookError):
@@ -111,3 +111,7 @@ class CheckoutNotFound(CheckoutError):
 
 class CheckoutUnavailable(CheckoutError):
     """The session cannot be read just now. The webhook still delivers its result."""
+
+
+class ReconcileFailed(BillhookError):
+    cause = "reconcile_failed"

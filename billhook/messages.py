@@ -103,7 +103,7 @@ class Message(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return replace(self, payload=text.replace("\ufffe", r"\ufffe").replace("\uffff", r"\uffff"))
 
     def replayed(self, now: datetime, *, processed: bool) -> Self:
-        """A processed event's mark would stop it, so its replay gets an id and a mark of its own."""
+        """A processed event's mark would stop it, so its replay gets an id of its own."""
         again = replace(self, source="replay")
         if not processed:
             return again
