@@ -1,0 +1,68 @@
+"""Stripe webhooks on AWS that lose nothing, apply nothing twice and never go backwards."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from billhook.changes import (
+        AccessChange,
+        Change,
+        ForwardedEvent,
+        InvoiceChange,
+        OrderChange,
+        SubscriptionChange,
+    )
+    from billhook.client import Billing
+    from billhook.errors import (
+        BillhookError,
+        CheckoutError,
+        CheckoutNotFound,
+        CheckoutUnavailable,
+        UnknownFormat,
+    )
+    from billhook.models import (
+        Access,
+        CheckoutResult,
+        Invoice,
+        InvoiceLine,
+        Item,
+        LineItem,
+        Order,
+        Subscription,
+        SubscriptionSummary,
+    )
+else:
+
+    def __getattr__(name: str) -> object:
+        # On first use, because the receiver's cold start passes through this package too.
+        if name not in __all__:
+            raise AttributeError(f"module 'billhook' has no attribute {name!r}")
+        homes = (import_module(f"billhook.{home}") for home in _HOMES)
+        return next(getattr(home, name) for home in homes if hasattr(home, name))
+
+
+_HOMES = ("errors", "models", "changes", "client")
+
+__all__ = [
+    "Access",
+    "AccessChange",
+    "BillhookError",
+    "Billing",
+    "Change",
+    "CheckoutError",
+    "CheckoutNotFound",
+    "CheckoutResult",
+    "CheckoutUnavailable",
+    "ForwardedEvent",
+    "Invoice",
+    "InvoiceChange",
+    "InvoiceLine",
+    "Item",
+    "LineItem",
+    "Order",
+    "OrderChange",
+    "Subscription",
+    "SubscriptionChange",
+    "SubscriptionSummary",
+    "UnknownFormat",
+]
