@@ -1,0 +1,109 @@
+"""Work a batch from the queue. Each message succeeds, backs off or is dead-lettered alone."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from aws_lambda_powertools.utilities.batch import (
+    BatchProcessor,
+    EventType,
+    process_partial_response,
+)
+from aws_lambda_powertools.utilities.batch.types import PartialItemFailureResponse
+from aws_lambda_powertools.utilities.data_classes.sqs_event import SQSRecord
+from aws_lambda_powertools.utilities.typing import LambdaContext
+from botocore.exceptions import BotoCoreError, ClientError
+
+from billhook import wiring
+from billhook.clock import Clock
+from billhook.errors import UnknownFormat, UnreadableMessage
+from billhook.events import Work
+from billhook.functions.consumer import backoff
+from billhook.messages import Message
+from billhook.queue import Queue
+from billhook.rows import Failure
+from billhook.schema import Metric
+from billhook.settings import ConsumerSettings
+from billhook.sync import Sync
+from billhook.telemetry import Telemetry, describe
+
+DEADLINE_MARGIN_MILLISECONDS = 25_000
+"""Room for a message whose reads from Stripe run into their timeouts."""
+
+
+class _Returned(Exception):
+    """Reports the message as failed, so that it stays on the queue."""
+
+
+class Consumer:
+    def __init__(
+        self, settings: ConsumerSettings, client: Callable[[str], Any], clock: Clock
+    ) -> None:
+        parts = wiring.parts(settings, client, clock)
+        self._sync = Sync(*parts)
+        self._log = parts.store.log
+        sqs = client("sqs")
+        self._queue = Queue(sqs, settings.queue_url)
+        self._dlq = Queue(sqs, settings.dlq_url)
+        self._clock = clock
+        self._telemetry = Telemetry(settings.deployment)
+
+    def __call__(self, event: dict[str, Any], context: LambdaContext) -> PartialItemFailureResponse:
+        records = sorted(event["Records"], key=_checkouts_first)
+        processor = BatchProcessor(EventType.SQS, raise_on_entire_batch_failure=False)
+        return process_partial_response({"Records": records}, self._work, processor, context)
+
+    def _work(self, record: SQSRecord, lambda_context: LambdaContext) -> None:
+        if lambda_context.get_remaining_time_in_millis() < DEADLINE_MARGIN_MILLISECONDS:
+            self._queue.show_again(record.receipt_handle, after_seconds=0)
+            raise _Returned
+        message = None
+        try:
+            message = Message.decode(record.body)
+            result = self._sync.process(message)
+        except Exception as error:  # noqa: BLE001 - Whatever it was, the message must back off.
+            self._fail(record, message, error)
+        else:
+            self._telemetry.info(
+                "Event processed", Metric.EVENTS_PROCESSED, **_ids(message), **result._asdict()
+            )
+
+    def _fail(self, record: SQSRecord, message: Message | None, error: Exception) -> None:
+        receives = int(record.attributes.approximate_receive_count)
+        dead = backoff.is_exhausted(error, receives)
+        cause, detail = describe(error)
+        self._telemetry.warn(
+            "Event failed",
+            Metric.EVENTS_FAILED,
+            **(_ids(message) if message else {"sqs_message_id": record.message_id}),
+            outcome="dead" if dead else "failed",
+            cause=cause,
+            detail=detail,
+            receives=receives,
+        )
+        if message:
+            failure = Failure(at=self._clock.now(), cause=cause, detail=detail)
+            # The store may be the very thing that is failing.
+            with suppress(BotoCoreError, ClientError, UnknownFormat):
+                self._log.record_failure(message, failure, "dead" if dead else "failed")
+        if dead:
+            self._dlq.send_body(record.body)
+            return
+        self._queue.show_again(record.receipt_handle, after_seconds=backoff.seconds(receives))
+        raise _Returned
+
+
+def _checkouts_first(record: dict[str, Any]) -> bool:
+    """A new link needs a fetch of its own, which then covers the customer's other events."""
+    with suppress(UnreadableMessage):
+        return Message.decode(record["body"]).work is not Work.CHECKOUT
+    return True
+
+
+def _ids(message: Message) -> dict[str, Any]:
+    return {
+        "event_id": message.event_id,
+        "event_type": message.type,
+        "object_id": message.object_id,
+        "account": message.account,
+    }

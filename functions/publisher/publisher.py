@@ -1,0 +1,48 @@
+"""Carry new change rows from the Log table's stream to the bus."""
+
+from collections.abc import Callable
+from typing import Any
+
+from billhook.bus import Announcement, Bus
+from billhook.clock import Clock
+from billhook.schema import PUBLISHABLE, PUBLISHABLE_ATTRIBUTE, Metric
+from billhook.settings import PublisherSettings
+from billhook.telemetry import Telemetry
+
+
+class Publisher:
+    def __init__(
+        self, settings: PublisherSettings, client: Callable[[str], Any], clock: Clock
+    ) -> None:
+        self._bus = Bus(client("events"), settings.bus_name, clock)
+        self._telemetry = Telemetry(settings.deployment)
+
+    def __call__(self, event: dict[str, Any], context: object = None) -> dict[str, Any]:
+        due = {
+            record["dynamodb"]["SequenceNumber"]: _announcement(record["dynamodb"]["NewImage"])
+            for record in event["Records"]
+            if _is_new_change(record)
+        }
+        refused = self._bus.publish(list(due.values()))
+        for change in due.values():
+            facts: dict[str, Any] = {"change_id": change.change_id, "change_type": change.type}
+            if cause := refused.get(change.change_id):
+                self._telemetry.warn(
+                    "Change refused", Metric.PUBLISH_FAILURES, cause=cause, **facts
+                )
+            else:
+                self._telemetry.info("Change published", Metric.CHANGES_PUBLISHED, **facts)
+        # Lambda resumes at the first of these, so what came after it is published twice.
+        failed = (number for number, change in due.items() if change.change_id in refused)
+        return {"batchItemFailures": [{"itemIdentifier": number} for number in failed]}
+
+
+def _is_new_change(record: dict[str, Any]) -> bool:
+    image: dict[str, object] = record["dynamodb"].get("NewImage", {})
+    return record["eventName"] == "INSERT" and image.get(PUBLISHABLE_ATTRIBUTE) == {
+        "S": PUBLISHABLE
+    }
+
+
+def _announcement(image: dict[str, Any]) -> Announcement:
+    return Announcement(image["change_id"]["S"], image["type"]["S"], image["detail"]["S"])
