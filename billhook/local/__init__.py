@@ -1,0 +1,1 @@
+"""The pipeline on loopback: the real handlers over moto, and a simulated Stripe."""

@@ -1,0 +1,88 @@
+"""AWS on loopback: moto, plus the one thing it cannot do without Docker, invoking a function."""
+
+import io
+import json
+import re
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from typing import Any
+from wsgiref.types import StartResponse, WSGIEnvironment
+
+from moto.core.base_backend import BackendDict
+from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
+from werkzeug import Request, Response
+
+from billhook.local.loopback import LoopbackSession
+from billhook.local.server import serve
+
+INVOKE_PATH = re.compile(r"/2015-03-31/functions/(?P<name>[^/]+)/invocations")
+
+Function = Callable[[Any, Any], Any]
+
+
+class Context:
+    """As much of Lambda's context as the handlers use."""
+
+    def __init__(self, seconds: float = 900) -> None:
+        self._deadline = time.monotonic() + seconds
+
+    def get_remaining_time_in_millis(self) -> int:
+        return int((self._deadline - time.monotonic()) * 1000)
+
+
+class Emulator:
+    """moto keeps its state in the process, so only one of these can run in it at a time."""
+
+    url: str
+    session: LoopbackSession
+
+    def __init__(self) -> None:
+        self.functions: dict[str, Function] = {}
+        self.between_transactions = threading.Lock()
+        """A stream iterator held across a cancelled transaction shows records that never were."""
+        self._moto = DomainDispatcherApplication(create_backend_app)
+        # moto's transactions are not thread-safe.
+        self._one_request = threading.Lock()
+
+    @classmethod
+    @contextmanager
+    def running(cls) -> Iterator["Emulator"]:
+        emulator = cls()
+        emulator.reset()
+        with serve(emulator) as emulator.url:
+            emulator.session = LoopbackSession(emulator.url)
+            yield emulator
+
+    def reset(self) -> None:
+        with self._one_request:
+            BackendDict.reset()
+
+    def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        if invocation := INVOKE_PATH.fullmatch(environ["PATH_INFO"]):
+            return self._invoke(invocation["name"], Request(environ))(environ, start_response)
+        is_transaction = environ.get("HTTP_X_AMZ_TARGET", "").endswith(".TransactWriteItems")
+        # A long poll sleeps, and must not hold everyone up.
+        is_poll = environ.get("HTTP_X_AMZ_TARGET") == "AmazonSQS.ReceiveMessage" and _waits(environ)
+        with (
+            self.between_transactions if is_transaction else nullcontext(),
+            nullcontext() if is_poll else self._one_request,
+        ):
+            return list(self._moto(environ, start_response))
+
+    def _invoke(self, name: str, request: Request) -> Response:
+        if name not in self.functions:
+            return Response("{}", 404, {"x-amzn-ErrorType": "ResourceNotFoundException"})
+        try:
+            return Response(json.dumps(self.functions[name](json.loads(request.data), Context())))
+        except Exception as error:  # noqa: BLE001 - As Lambda reports a function's error.
+            failure = {"errorType": type(error).__name__, "errorMessage": str(error)}
+            return Response(json.dumps(failure), headers={"X-Amz-Function-Error": "Unhandled"})
+
+
+def _waits(environ: WSGIEnvironment) -> bool:
+    request = Request(environ)
+    body = request.get_data()
+    environ["wsgi.input"] = io.BytesIO(body)
+    return bool(json.loads(body).get("WaitTimeSeconds"))

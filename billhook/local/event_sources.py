@@ -1,0 +1,70 @@
+"""Lambda's part: handing batches from the queue and the stream to their functions."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from billhook.local.emulator import Context, Emulator, Function
+from billhook.queue import Queue
+
+if TYPE_CHECKING:
+    from mypy_boto3_sqs.type_defs import MessageTypeDef
+
+CONSUMER_SECONDS = 60
+
+
+class QueueSource:
+    def __init__(self, queue: Queue, consumer: Function) -> None:
+        self._queue = queue
+        self._consumer = consumer
+
+    def poll(self) -> int:
+        """Work one batch, and return its size."""
+        messages = self._queue.receive(hide_seconds=CONSUMER_SECONDS)
+        if messages:
+            answer = self._consumer(sqs_event(messages), Context(CONSUMER_SECONDS))
+            failed = {each["itemIdentifier"] for each in answer["batchItemFailures"]}
+            for message in messages:
+                if message["MessageId"] not in failed:
+                    self._queue.delete(message["ReceiptHandle"])
+        return len(messages)
+
+
+class StreamSource:
+    def __init__(self, emulator: Emulator, table: str, publisher: Function) -> None:
+        self._emulator = emulator
+        self._publisher = publisher
+        self._streams = emulator.session.client("dynamodbstreams")
+        [stream] = self._streams.list_streams(TableName=table)["Streams"]
+        arn = stream["StreamArn"]
+        [shard] = self._streams.describe_stream(StreamArn=arn)["StreamDescription"]["Shards"]
+        self._shard = {"StreamArn": arn, "ShardId": shard["ShardId"]}
+        self._position = {"ShardIteratorType": "TRIM_HORIZON"}
+
+    def poll(self) -> int:
+        """Work one batch, and return how many of its records are done with."""
+        with self._emulator.between_transactions:
+            shard = self._streams.get_shard_iterator(**self._shard, **self._position)
+            records = self._streams.get_records(ShardIterator=shard["ShardIterator"])["Records"]
+        if not records:
+            return 0
+        numbers = [record["dynamodb"]["SequenceNumber"] for record in records]
+        failures = self._publisher({"Records": records}, Context())["batchItemFailures"]
+        done = min((numbers.index(f["itemIdentifier"]) for f in failures), default=len(numbers))
+        if done:
+            after = numbers[done - 1]
+            self._position = {"ShardIteratorType": "AFTER_SEQUENCE_NUMBER", "SequenceNumber": after}
+        return done
+
+
+def sqs_event(messages: Sequence["MessageTypeDef"]) -> dict[str, Any]:
+    records = [
+        {
+            "eventSource": "aws:sqs",
+            "messageId": message["MessageId"],
+            "receiptHandle": message["ReceiptHandle"],
+            "body": message["Body"],
+            "attributes": message["Attributes"],
+        }
+        for message in messages
+    ]
+    return {"Records": records}

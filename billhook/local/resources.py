@@ -1,0 +1,103 @@
+"""What the stack would create, created on an emulator."""
+
+import json
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from billhook import schema
+from billhook.settings import MAX_RECEIVES, Deployment, Mode, deployment_parameter
+
+STATE_TABLE = "billhook-state"
+LOG_TABLE = "billhook-log"
+
+
+def create(
+    client: Callable[[str], Any],
+    *,
+    mode: Mode,
+    webhook_url: str,
+    stripe_api: str,
+    api_key: str,
+    signing_secret: str,
+    forward_events: tuple[str, ...] = (),
+) -> Deployment:
+    dynamodb, sqs, secrets = client("dynamodb"), client("sqs"), client("secretsmanager")
+    dynamodb.create_table(**_table(STATE_TABLE, schema.STATE_INDEXES))
+    dynamodb.create_table(
+        **_table(LOG_TABLE, schema.LOG_INDEXES),
+        StreamSpecification={"StreamEnabled": True, "StreamViewType": "NEW_IMAGE"},
+    )
+    dlq_url = sqs.create_queue(QueueName="billhook-dlq")["QueueUrl"]
+    redrive = {"deadLetterTargetArn": _arn(sqs, dlq_url), "maxReceiveCount": MAX_RECEIVES}
+    queue = sqs.create_queue(
+        QueueName="billhook-queue", Attributes={"RedrivePolicy": json.dumps(redrive)}
+    )
+    deployment = Deployment(
+        name="local",
+        mode=mode,
+        webhook_url=webhook_url,
+        state_table=STATE_TABLE,
+        log_table=LOG_TABLE,
+        queue_url=queue["QueueUrl"],
+        dlq_url=dlq_url,
+        bus_name="billhook",
+        signing_secret_id="billhook-signing-secret",
+        api_key_secret_id="billhook-api-key",
+        checkout_function="billhook-checkout",
+        reconciler_function="billhook-reconciler",
+        stripe_api=stripe_api,
+        forward_events=forward_events,
+    )
+    client("events").create_event_bus(Name=deployment.bus_name)
+    secrets.create_secret(Name=deployment.signing_secret_id, SecretString=signing_secret)
+    secrets.create_secret(Name=deployment.api_key_secret_id, SecretString=api_key)
+    client("ssm").put_parameter(
+        Name=deployment_parameter(STATE_TABLE),
+        Value=msgspec.json.encode(deployment).decode(),
+        Type="String",
+    )
+    return deployment
+
+
+def subscribe_to_changes(client: Callable[[str], Any], bus_name: str) -> str:
+    """The URL of a new queue that gets every change, as an app's target would."""
+    sqs, events = client("sqs"), client("events")
+    url: str = sqs.create_queue(QueueName="billhook-changes")["QueueUrl"]
+    pattern = json.dumps({"source": [schema.CHANGE_SOURCE]})
+    events.put_rule(Name="changes", EventBusName=bus_name, EventPattern=pattern)
+    targets = [{"Id": "queue", "Arn": _arn(sqs, url)}]
+    events.put_targets(Rule="changes", EventBusName=bus_name, Targets=targets)
+    return url
+
+
+def _table(name: str, indexes: tuple[schema.Index, ...]) -> dict[str, Any]:
+    keys = {schema.PARTITION_KEY, schema.SORT_KEY}
+    keys.update(key for index in indexes for key in (index.partition_key, index.sort_key))
+    return {
+        "TableName": name,
+        "BillingMode": "PAY_PER_REQUEST",
+        "AttributeDefinitions": [{"AttributeName": key, "AttributeType": "S"} for key in keys],
+        "KeySchema": _key_schema(schema.PARTITION_KEY, schema.SORT_KEY),
+        "GlobalSecondaryIndexes": [
+            {
+                "IndexName": index.name,
+                "KeySchema": _key_schema(index.partition_key, index.sort_key),
+                "Projection": {"ProjectionType": "KEYS_ONLY"},
+            }
+            for index in indexes
+        ],
+    }
+
+
+def _key_schema(partition_key: str, sort_key: str) -> list[dict[str, str]]:
+    return [
+        {"AttributeName": partition_key, "KeyType": "HASH"},
+        {"AttributeName": sort_key, "KeyType": "RANGE"},
+    ]
+
+
+def _arn(sqs: Any, url: str) -> str:
+    answer = sqs.get_queue_attributes(QueueUrl=url, AttributeNames=["QueueArn"])
+    return str(answer["Attributes"]["QueueArn"])

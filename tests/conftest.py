@@ -1,0 +1,75 @@
+import json
+import logging
+import os
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+
+for name in [name for name in os.environ if name.startswith(("AWS_", "STRIPE_", "BILLHOOK_"))]:
+    del os.environ[name]
+os.environ.update(
+    AWS_ACCESS_KEY_ID="testing",
+    AWS_SECRET_ACCESS_KEY="testing",
+    AWS_DEFAULT_REGION="us-east-1",
+    AWS_EC2_METADATA_DISABLED="true",
+    AWS_ENDPOINT_URL="http://127.0.0.1:9",
+    AWS_CONFIG_FILE=os.devnull,
+    AWS_SHARED_CREDENTIALS_FILE=os.devnull,
+    CDK_DISABLE_CLI_TELEMETRY="true",
+    CDK_DISABLE_VERSION_CHECK="true",
+    SAM_CLI_TELEMETRY="0",
+)
+
+# The environment above must be in place before these make a client.
+from billhook.local.emulator import Emulator  # noqa: E402
+from billhook.telemetry import logger  # noqa: E402
+from tests.harness import Harness  # noqa: E402
+from tests.privacy import assert_private  # noqa: E402
+
+SAMPLES = Path(__file__).parents[2] / "shared" / "stripe-samples"
+
+
+@pytest.fixture(scope="session")
+def samples():
+    """Other projects' recordings of real Stripe payloads, read where they lie."""
+    if not SAMPLES.is_dir():
+        pytest.skip("The Stripe samples are not beside this checkout.")
+    return SAMPLES
+
+
+class _Capture(logging.Handler):
+    def __init__(self):
+        super().__init__()
+        self.lines = []
+
+    def emit(self, record):
+        self.lines.append(json.loads(logger.registered_formatter.format(record)))
+
+
+@pytest.fixture(autouse=True)
+def logs(monkeypatch):
+    """Each test's log lines, as CloudWatch would get them. None may hold anything private."""
+    capture = _Capture()
+    monkeypatch.setattr(logging.getLogger(logger.name), "handlers", [capture])
+    yield capture.lines
+    for line in capture.lines:
+        assert_private(json.dumps(line, ensure_ascii=False))
+
+
+@pytest.fixture(scope="session")
+def emulator():
+    with Emulator.running() as emulator:
+        yield emulator
+
+
+@pytest.fixture
+def deploy(emulator):
+    """Starts a pipeline with settings, such as `deploy(keep_payloads=True)`."""
+    with ExitStack() as stack:
+        yield lambda **settings: stack.enter_context(Harness.running(emulator, **settings))
+
+
+@pytest.fixture
+def hook(deploy):
+    return deploy()
