@@ -37,7 +37,7 @@ class Alarms(Construct):
     def add(
         self,
         name: str,
-        metric: cloudwatch.Metric | cloudwatch.MathExpression,
+        metric: cloudwatch.Metric,
         *,
         means: str,
         run: str,

@@ -11,6 +11,8 @@ from billhook.infra.functions import Functions
 from billhook.infra.storage import Storage
 from billhook.schema import METRIC_DIMENSION, METRIC_NAMESPACE, Metric
 
+LONGEST_BACKOFF = Duration.minutes(15)
+
 
 class Monitoring(Construct):
     def __init__(
@@ -63,9 +65,17 @@ class Monitoring(Construct):
             ),
             alarms.add(
                 "consumer-failing",
-                self._failures(Metric.EVENTS_FAILED, self._functions.consumer),
+                self._count(Metric.EVENTS_FAILED, LONGEST_BACKOFF),
                 periods=(2, 3),
                 means="Events keep failing, and are being retried.",
+                run="doctor",
+            ),
+            # A crash reports no metric of its own, and Lambda's misses a partial failure.
+            alarms.add(
+                "consumer-crashing",
+                self._functions.consumer.metric_errors(period=LONGEST_BACKOFF),
+                periods=(2, 3),
+                means="The consumer keeps crashing or timing out.",
                 run="doctor",
             ),
             alarms.add(
@@ -88,9 +98,16 @@ class Monitoring(Construct):
             ),
             alarms.add(
                 "publisher-failing",
-                self._failures(Metric.PUBLISH_FAILURES, publisher),
+                self._count(Metric.PUBLISH_FAILURES),
                 periods=(2, 3),
-                means="Changes keep failing to reach the bus, and are being retried.",
+                means="The bus keeps refusing changes, which are being retried.",
+                run="changes list",
+            ),
+            alarms.add(
+                "publisher-crashing",
+                publisher.metric_errors(),
+                periods=(2, 3),
+                means="The publisher keeps crashing or timing out.",
                 run="changes list",
             ),
             alarms.add(
@@ -161,15 +178,6 @@ class Monitoring(Construct):
             "Answer time, p99": [api.metric_latency(statistic="p99")],
         }
         return [cloudwatch.GraphWidget(title=t, left=left, width=8) for t, left in graphs.items()]
-
-    def _failures(self, metric: Metric, function: lambda_.Function) -> cloudwatch.MathExpression:
-        """Lambda's `Errors` misses a partial failure, and a crash reports no metric of its own."""
-        return cloudwatch.MathExpression(
-            expression="SUM([reported, crashed])",
-            using_metrics={"reported": self._count(metric), "crashed": function.metric_errors()},
-            label=metric.value,
-            period=Duration.minutes(15),  # The longest backoff.
-        )
 
     def _counts(self, *metrics: Metric) -> list[cloudwatch.Metric]:
         return [self._count(metric) for metric in metrics]

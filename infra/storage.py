@@ -1,5 +1,6 @@
 """What holds data. Ids here are frozen: a new one would replace the resource with an empty one."""
 
+import re
 from collections.abc import Iterable
 
 from aws_cdk import Duration
@@ -113,9 +114,11 @@ class Storage(Construct):
             raise InvalidSetting(
                 f"{setting}: give a Secrets Manager secret, or its name or ARN, never its value."
             )
-        if name.startswith("arn:"):
-            return secretsmanager.Secret.from_secret_complete_arn(self, id, name)
-        return secretsmanager.Secret.from_secret_name_v2(self, id, name)
+        if not name.startswith("arn:"):
+            return secretsmanager.Secret.from_secret_name_v2(self, id, name)
+        if not re.search(r":secret:.+-[A-Za-z0-9]{6}$", name):
+            raise InvalidSetting(f"{setting}: give the whole ARN, with its six-character suffix.")
+        return secretsmanager.Secret.from_secret_complete_arn(self, id, name)
 
 
 def secret_id(secret: secretsmanager.ISecret) -> str:
