@@ -1,0 +1,42 @@
+"""The CDK app that goes to ministack: the construct, two targets and two roles of a shop."""
+
+import json
+import os
+
+from aws_cdk import App, CfnOutput, Stack
+from aws_cdk import aws_apigatewayv2 as http
+from aws_cdk import aws_iam as iam
+from aws_cdk import aws_lambda as lambda_
+from aws_cdk import aws_sqs as sqs
+
+from billhook.infra import StripeWebhooks
+
+# ministack's own host name for an API does not resolve, so the stack is given one that does.
+http.HttpApi.api_endpoint = property(
+    lambda api: f"{os.environ['PLAIN_URL']}/_aws/execute-api/{api.api_id}/$default"
+)
+
+app = App()
+stack = Stack(app, os.environ["STACK_NAME"])
+hooks = StripeWebhooks(stack, "Billing", **json.loads(os.environ["SETTINGS"]))
+
+orders = sqs.Queue(stack, "Orders")
+hooks.on("order.paid", orders)
+CfnOutput(stack, "OrdersUrl", value=orders.queue_url)
+
+broken = lambda_.Function(
+    stack,
+    "Broken",
+    runtime=lambda_.Runtime.PYTHON_3_13,
+    handler="index.handler",
+    code=lambda_.Code.from_inline("def handler(event, context): raise RuntimeError('broken')"),
+    retry_attempts=0,
+)
+hooks.on("order.failed", broken)
+
+for name, grant in {"Reader": hooks.grant_read, "SuccessPage": hooks.grant_checkout}.items():
+    role = iam.Role(stack, name, assumed_by=iam.AccountRootPrincipal())
+    grant(role)
+    CfnOutput(stack, f"{name}Arn", value=role.role_arn)
+
+app.synth()

@@ -1,0 +1,11 @@
+import pytest
+
+from tests.e2e.deployed import deployed
+
+
+@pytest.fixture(scope="session")
+def stack(tmp_path_factory):
+    """One deployment for every test in the `e2e` xdist group, with its secrets stored."""
+    with deployed(tmp_path_factory.mktemp("e2e")) as stack:
+        stack.store_secrets()
+        yield stack

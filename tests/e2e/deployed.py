@@ -1,0 +1,122 @@
+"""The construct, deployed to ministack by the real CDK CLI, reading a simulated Stripe."""
+
+import json
+import platform
+import shlex
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import msgspec
+
+from billhook.local.server import serve
+from billhook.local.simulator import SimulatedStripe
+from billhook.settings import DEPLOYMENT_PARAMETER_PREFIX, Deployment
+from tests.e2e.ministack import Ministack, eventually, host_runtime, ministack
+
+STACK_NAME = "Billhook-e2e"
+"""So the CLI finds it by `--env e2e`."""
+SECRETS = {"signing_secret": "stripe/signing", "api_key_secret": "stripe/key"}
+"""Passed in by name, since ministack cannot match a grant on a secret that the stack made."""
+
+
+@dataclass(frozen=True)
+class Deployed:
+    aws: Ministack
+    stripe: SimulatedStripe
+    outputs: dict[str, str]
+
+    @cached_property
+    def deployment(self) -> Deployment:
+        [name] = [v for v in self.outputs.values() if v.startswith(DEPLOYMENT_PARAMETER_PREFIX)]
+        value = self.client("ssm").get_parameter(Name=name)["Parameter"]["Value"]
+        return msgspec.json.decode(value, type=Deployment)
+
+    @cached_property
+    def _administrator(self):
+        return self.aws.session()
+
+    def client(self, service: str):
+        return self._administrator.client(service)
+
+    def store_secrets(self) -> None:
+        """The part of `billhook connect` that happens in AWS."""
+        put = self.client("secretsmanager").put_secret_value
+        put(SecretId=self.deployment.signing_secret_id, SecretString=self.stripe.signing_secret)
+        put(SecretId=self.deployment.api_key_secret_id, SecretString=self.stripe.api_key)
+
+    def resource(self, kind: str, logical_id_part: str) -> str:
+        """The physical id of the stack's one resource that matches."""
+        stack = self.client("cloudformation").describe_stack_resources(StackName=STACK_NAME)
+        [found] = [
+            each["PhysicalResourceId"]
+            for each in stack["StackResources"]
+            if each["ResourceType"] == kind and logical_id_part in each["LogicalResourceId"]
+        ]
+        return found
+
+    def peek(self, queue_url: str) -> list[str]:
+        """Up to ten of a queue's bodies, left where they are. It counts as a receive."""
+        sqs = self.client("sqs")
+        found = sqs.receive_message(QueueUrl=queue_url, MaxNumberOfMessages=10).get("Messages", [])
+        for message in found:
+            sqs.change_message_visibility(
+                QueueUrl=queue_url, ReceiptHandle=message["ReceiptHandle"], VisibilityTimeout=0
+            )
+        return [message["Body"] for message in found]
+
+    @contextmanager
+    def consumer_paused(self) -> Iterator[None]:
+        mapping = self.resource("AWS::Lambda::EventSourceMapping", "Consumer")
+        update = self.client("lambda").update_event_source_mapping
+        update(UUID=mapping, Enabled=False)
+        try:
+            yield
+        finally:
+            update(UUID=mapping, Enabled=True)
+
+    def deliver_for_the_last_time(self, event, *, earlier_receives: int = 4) -> None:
+        """Deliver an event as if it had already failed, without the minutes of backoff."""
+        with self.consumer_paused():
+            assert self.stripe.deliver(self.deployment.webhook_url, [event]) == [200]
+            for _ in range(earlier_receives):
+                eventually(
+                    lambda: any(event.id in body for body in self.peek(self.deployment.queue_url))
+                )
+
+    def logs(self) -> dict[str, list[str]]:
+        """Every log group's lines."""
+        logs = self.client("logs")
+        pages = logs.get_paginator("filter_log_events").paginate
+        return {
+            name: list(pages(logGroupName=name).search("events[].message"))
+            for name in (group["logGroupName"] for group in logs.describe_log_groups()["logGroups"])
+        }
+
+
+@contextmanager
+def deployed(folder: Path, stripe: SimulatedStripe | None = None, **settings) -> Iterator[Deployed]:
+    """A fresh account with the stack in it, and no secret set. `settings` are the construct's."""
+    stripe = stripe or SimulatedStripe()
+    with ministack(folder) as aws, serve(stripe) as stripe_api:
+        for name in SECRETS.values():
+            aws.session().client("secretsmanager").create_secret(Name=name, SecretString="unset")
+        defaults = {
+            "mode": "test",
+            "stripe_api": stripe_api,
+            "architecture": "x86_64" if platform.machine() == "x86_64" else "arm64",
+            "runtime": host_runtime(),
+        }
+        aws.cdk("bootstrap", "aws://000000000000/us-east-1")
+        aws.cdk(
+            "deploy",
+            *("--app", shlex.join([sys.executable, str(Path(__file__).with_name("app.py"))])),
+            *("--require-approval", "never", "--outputs-file", "outputs.json"),
+            STACK_NAME=STACK_NAME,
+            PLAIN_URL=aws.plain_url,
+            SETTINGS=json.dumps(defaults | SECRETS | settings),
+        )
+        yield Deployed(aws, stripe, json.loads((folder / "outputs.json").read_text())[STACK_NAME])

@@ -1,0 +1,169 @@
+"""`StripeWebhooks.on`."""
+
+import json
+
+import cfnlint.api
+import pytest
+from aws_cdk import Stack
+from aws_cdk import aws_events_targets as targets
+from aws_cdk import aws_lambda as lambda_
+from aws_cdk import aws_sns as sns
+from aws_cdk import aws_sqs as sqs
+from aws_cdk.aws_lambda_destinations import SqsDestination
+from cfnlint.config import ManualArgs
+
+from billhook.changes import KINDS
+from billhook.errors import InvalidSetting
+from billhook.infra import StripeWebhooks
+from billhook.infra.delivery import CHANGE_TYPES
+from tests.infra.templates import flat, new_hooks, synthesised
+
+pytestmark = pytest.mark.xdist_group("cdk")
+
+
+def function(stack, id, **properties):
+    code = lambda_.Code.from_inline("def handler(event, context): pass")
+    runtime = lambda_.Runtime.PYTHON_3_13
+    return lambda_.Function(
+        stack, id, code=code, runtime=runtime, handler="index.handler", **properties
+    )
+
+
+def shop(order):
+    stack, hooks = new_hooks(forward_events=["charge.refunded"])
+    fulfil = function(stack, "Fulfil")
+    calls = [
+        ("order.paid", fulfil),
+        (["order.paid", "stripe.charge.refunded"], fulfil),
+        (["invoice.paid"], sqs.Queue(stack, "Credits")),
+        (
+            ["invoice.payment_failed"],
+            targets.LambdaFunction(function(stack, "Dun", retry_attempts=1)),
+        ),
+        (["user.access.revoked"], targets.SnsTopic(sns.Topic(stack, "Churn"))),
+        (["order.failed"], function(stack, "Versioned").add_alias("live")),
+    ]
+    for types, target in order(calls):
+        hooks.on(types, target)
+    return synthesised(stack)
+
+
+@pytest.fixture(scope="module")
+def template():
+    return shop(list)
+
+
+@pytest.fixture(scope="module")
+def unsynthesised():
+    return new_hooks()
+
+
+def rule_to(template, target):
+    [(name, rule)] = [
+        (name, rule)
+        for name, rule in template.all("Events::Rule").items()
+        if f"<{target}>" in [flat(each["Arn"]) for each in rule["Targets"]]
+    ]
+    return name, rule
+
+
+def test_two_calls_for_one_function_deliver_each_change_once(template):
+    _, rule = rule_to(template, "Fulfil")
+    assert flat(rule["EventBusName"]) == "<Bus>"
+    assert len(rule["Targets"]) == 1
+    assert rule["EventPattern"] == {
+        "source": ["billhook"],
+        "detail-type": ["order.paid", "stripe.charge.refunded"],
+    }
+
+
+@pytest.mark.parametrize("target", ["Fulfil", "Credits", "Dun", "Churn", "VersionedAliaslive"])
+def test_what_cannot_be_delivered_is_kept_under_an_alarm(template, target):
+    name, rule = rule_to(template, target)
+    queue = flat(rule["Targets"][0]["DeadLetterConfig"]["Arn"]).strip("<>")
+
+    statements = template.all("SQS::QueuePolicy")[f"{queue}Policy"]["PolicyDocument"]["Statement"]
+    [allow] = [each for each in statements if each["Effect"] == "Allow"]
+    assert allow["Principal"] == {"Service": "events.amazonaws.com"}
+    assert flat(allow["Condition"]["ArnEquals"]["aws:SourceArn"]) == f"<{name}>"
+    [alarm] = [
+        alarm
+        for alarm in template.alarms().values()
+        if flat(alarm["Dimensions"][0]["Value"]) == f"<{queue}.QueueName>"
+    ]
+    assert alarm["AlarmName"].startswith(template.deployment()["alarm_prefix"] + "target-failed ")
+    assert list(map(flat, alarm["AlarmActions"])) == ["<Topic>"]
+
+
+@pytest.mark.parametrize(
+    ("target", "role"), [("Fulfil", "Fulfil"), ("Dun", "Dun"), ("VersionedAliaslive", "Versioned")]
+)
+def test_what_a_handler_raises_on_goes_to_the_same_queue(template, target, role):
+    _, rule = rule_to(template, target)
+    queue = flat(rule["Targets"][0]["DeadLetterConfig"]["Arn"])
+    config = template.one("Lambda::EventInvokeConfig", target)
+
+    assert flat(config["DestinationConfig"]["OnFailure"]["Destination"]) == queue
+    assert "sqs:SendMessage" in template.allowed(f"{role}ServiceRole")[queue]
+
+
+def test_a_functions_own_retry_setting_stays(template):
+    assert template.one("Lambda::EventInvokeConfig", "Dun")["MaximumRetryAttempts"] == 1
+
+
+def test_the_order_of_calls_changes_nothing(template):
+    assert shop(reversed).document == template.document
+
+
+def test_cfn_lint_finds_nothing(template):
+    checks = ManualArgs(regions=["us-east-1"], ignore_checks=["W3005"])
+    assert cfnlint.api.lint(json.dumps(template.document), config=checks) == []
+
+
+def test_a_stack_that_reads_the_table_can_be_told_by_a_test_and_a_live_deployment():
+    billing, test = new_hooks()
+    live = StripeWebhooks(billing, "Live", mode="live")
+    app = Stack(billing.node.root, "App")
+    fulfil = function(app, "Fulfil", environment={"TABLE": test.state_table.table_name})
+    for hooks in (test, live):
+        hooks.on("order.paid", fulfil)
+
+    template = synthesised(app)
+
+    assert not billing.dependencies
+    assert len(template.all("Events::Rule")) == len(template.all("CloudWatch::Alarm")) == 2
+    [queue] = [each for each in template.resources.values() if each["Type"] == "AWS::SQS::Queue"]
+    assert queue["DeletionPolicy"] == "RetainExceptOnCreate"
+
+
+def test_every_type_that_is_announced_can_be_asked_for():
+    assert set(CHANGE_TYPES) == set(KINDS)
+
+
+@pytest.mark.parametrize(
+    ("types", "named"),
+    [
+        (["order.paid", "order.payed"], "'order.payed'"),
+        ("checkout.session.completed", "'checkout.session.completed'"),
+        ("stripe.charge.refunded", "'stripe.charge.refunded'"),
+        ([], "An empty list"),
+    ],
+)
+def test_a_type_that_would_never_come_fails_synth(unsynthesised, types, named):
+    _, hooks = unsynthesised
+    with pytest.raises(InvalidSetting, match=f"^on: {named} is no change type"):
+        hooks.on(types, None)
+
+
+def test_a_target_whose_failures_would_go_unwatched_fails_synth(unsynthesised):
+    stack, hooks = unsynthesised
+    mine, topic = sqs.Queue(stack, "Mine"), sns.Topic(stack, "Topic")
+    refused = {
+        "has an on_failure destination": function(stack, "Own", on_failure=SqsDestination(mine)),
+        "without its role": lambda_.Function.from_function_name(stack, "Imported", "fulfil"),
+        "leave out the target's dead_letter_queue": targets.SnsTopic(topic, dead_letter_queue=mine),
+        "Topic is no target": topic,
+    }
+    for message, target in refused.items():
+        with pytest.raises(InvalidSetting, match=message):
+            hooks.on("order.paid", target)

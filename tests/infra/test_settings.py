@@ -1,0 +1,172 @@
+import importlib
+import re
+import sys
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+from aws_cdk import CfnParameter, NestedStack, Stack
+from aws_cdk import aws_lambda as lambda_
+from aws_cdk import aws_secretsmanager as secretsmanager
+from aws_cdk.assertions import Annotations, Match
+
+from billhook import settings
+from billhook.errors import InvalidSetting
+from billhook.infra import StripeWebhooks
+from billhook.infra.stack import SETTINGS, add_stacks
+from tests.infra.templates import flat, new_app, new_hooks, synthesised
+
+pytestmark = pytest.mark.xdist_group("cdk")
+
+KEY_ARN = "arn:aws:secretsmanager:us-east-1:123456789012:secret:key-AbCdEf"
+
+
+def test_settings_as_people_type_them_reach_the_stack():
+    typed = {
+        "mode": "live",
+        "alarm_email": " ops@example.com ",
+        "user_id_key": "team_id",
+        "announce_from": "2027-01-31T10:00:00+01:00",
+        "forward_events": ["v1.charge.refunded", " charge.refunded"],
+        "keep_payloads": True,
+        "allowed_ips": [" 192.0.2.1", "198.51.100.0/24"],
+        "signing_secret": "stripe-signing-secret",
+        "api_key_secret": KEY_ARN,
+        "architecture": "x86_64",
+        "runtime": "python3.12",
+        "stripe_reads_per_second": 6,
+        "log_retention_days": 365,
+        "api_requests_per_second": 50,
+        "stripe_api": "http://127.0.0.1:12111/",
+    }
+    assert list(typed) == SETTINGS
+    app = new_app(environments={"eu": typed})
+    add_stacks(app)
+    template = synthesised(app.node.find_child("Billhook-eu"))
+
+    receiver = settings.from_environment(
+        settings.ReceiverSettings, template.environment("Receiver")
+    )
+    assert receiver.allowed_ips == ("192.0.2.1/32", "198.51.100.0/24")
+    assert receiver.keep_payloads
+    assert receiver.signing_secret_id == "stripe-signing-secret"
+    consumer = settings.from_environment(
+        settings.ConsumerSettings, template.environment("Consumer")
+    )
+    assert receiver.forward_events == consumer.forward_events == ("charge.refunded",)
+    assert consumer.announce_from == datetime(2027, 1, 31, 9, tzinfo=UTC)
+    assert (consumer.user_id_key, consumer.reads_per_second) == ("team_id", 1.5)
+    assert (consumer.api_key_secret_id, consumer.stripe_api) == (KEY_ARN, "http://127.0.0.1:12111")
+    assert template.all("SecretsManager::Secret") == {}
+    assert template.one("SNS::Subscription")["Endpoint"] == "ops@example.com"
+    assert template.one("ApiGatewayV2::Stage")["DefaultRouteSettings"]["ThrottlingRateLimit"] == 50
+    assert {group["RetentionInDays"] for group in template.all("Logs::LogGroup").values()} == {365}
+    function = template.all("Lambda::Function")["Receiver"]
+    assert (function["Runtime"], function["Architectures"]) == ("python3.12", ["x86_64"])
+
+
+def test_cdk_objects_serve_as_settings_in_a_nested_stack():
+    stack = NestedStack(Stack(new_app(), "Shop"), "Back end")
+    StripeWebhooks(
+        stack,
+        "Billing",
+        mode="test",
+        alarm_email=CfnParameter(stack, "Email").value_as_string,
+        announce_from=datetime(2027, 1, 31, tzinfo=UTC),
+        signing_secret=secretsmanager.Secret(stack, "Mine"),
+        architecture=lambda_.Architecture.X86_64,
+        runtime=lambda_.Runtime.PYTHON_3_14,
+    )
+    template = synthesised(stack)
+
+    assert template.deployment()["name"] == "Shop/Back-end/Billing"
+    assert "secretsmanager:GetSecretValue" in template.allowed("ReceiverRole")["<Mine>"]
+    assert flat(template.one("SNS::Subscription")["Endpoint"]) == "<Email>"
+    assert template.environment("Consumer")["BILLHOOK_ANNOUNCE_FROM"] == "2027-01-31T00:00:00Z"
+    function = template.all("Lambda::Function")["Receiver"]
+    assert (function["Runtime"], function["Architectures"]) == ("python3.14", ["x86_64"])
+
+
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [
+        ("mode", "prod"),
+        ("alarm_email", "ops"),
+        ("alarm_email", "a@example.com, b@example.com"),
+        ("alarm_email", ["ops@example.com"]),
+        ("user_id_key", " "),
+        ("user_id_key", "metadata[user_id]"),
+        ("announce_from", datetime(2027, 1, 31)),  # noqa: DTZ001
+        ("announce_from", "2027-01-31"),
+        ("forward_events", "charge.refunded"),
+        ("forward_events", ["*"]),
+        ("keep_payloads", "false"),
+        ("allowed_ips", ["192.0.2"]),
+        ("signing_secret", 7),
+        ("signing_secret", ""),
+        ("api_key_secret", "arn:aws:secretsmanager:us-east-1:123456789012:secret:key"),
+        ("architecture", "arm"),
+        ("runtime", "python3.9"),
+        ("stripe_reads_per_second", 0),
+        ("log_retention_days", 31),
+        ("api_requests_per_second", -1),
+        ("stripe_api", "http://stripe.example.com"),
+        ("stripe_api", "http://192.0.2.1"),
+        ("stripe_api", "api.stripe.com"),
+    ],
+)
+def test_a_bad_value_fails_synth_and_names_its_setting(name, value):
+    with pytest.raises(InvalidSetting, match=f"^{name}: "):
+        new_hooks(**{name: value})
+
+
+def test_a_key_pasted_in_place_of_its_secrets_name_is_refused_and_not_repeated():
+    with pytest.raises(InvalidSetting, match=r"^api_key_secret: ") as refusal:
+        new_hooks(api_key_secret="sk_live_pasted")
+    assert "pasted" not in str(refusal.value)
+
+
+def test_the_receiver_cannot_be_handed_the_api_key():
+    with pytest.raises(InvalidSetting, match="the same secret"):
+        new_hooks(signing_secret="stripe", api_key_secret="stripe")
+
+
+def test_a_live_stack_warns_if_nobody_hears_its_alarms():
+    stack, _ = new_hooks(mode="live", alarm_email="")
+    assert Annotations.from_stack(stack).find_warning("*", Match.string_like_regexp("alarm_email"))
+
+
+@pytest.mark.parametrize(
+    ("environments", "message"),
+    [
+        ({"dev": {"mode": "test", "alarmEmail": ""}}, "'alarmEmail'.*Did you mean 'alarm_email'"),
+        ({"dev": {"mode": "test", "zzz": 1}}, "'zzz' is no setting. Use mode, "),
+        ({"dev": {"mode": "Live"}}, "environment 'dev': mode: .*'live', 'test'"),
+        ({"dev": {}}, "mode is missing"),
+        ({"dev": "test"}, "give it settings"),
+        ({"local": {"mode": "test"}}, "choose another name"),
+        ({"my_env": {"mode": "test"}}, "letters, digits and hyphens"),
+        ({}, 'needs "environments"'),
+    ],
+)
+def test_a_slip_in_cdk_json_says_where_it_is(environments, message):
+    with pytest.raises(InvalidSetting, match=f"^cdk.json.*{message}"):
+        add_stacks(new_app(environments=environments))
+
+
+def test_the_manual_has_every_setting():
+    page = (Path(__file__).parents[2] / "docs/settings.md").read_text()
+    assert re.findall(r"^\| `(\w+)` \|", page, re.M) == SETTINGS
+
+
+def test_a_missing_extra_prints_a_command_that_cannot_fetch_a_namesake(monkeypatch):
+    for name in [name for name in sys.modules if name.startswith("billhook.infra")]:
+        monkeypatch.delitem(sys.modules, name)
+    monkeypatch.setitem(sys.modules, "aws_cdk", None)
+
+    with pytest.raises(ModuleNotFoundError, match="needs the cdk extra") as missing:
+        importlib.import_module("billhook.infra")
+
+    command = str(missing.value).partition("Run: ")[2]
+    assert re.findall(r"'([a-z-]+)[<>]", command) == ["aws-cdk-lib", "cdk-nag", "constructs", "uv"]
+    assert "billhook" not in command
