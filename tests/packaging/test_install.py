@@ -29,9 +29,8 @@ app.synth()
 
 def run(*command, cwd):
     # Nothing may lead back to the checkout, or to the repository that a git hook runs in.
-    environment = {
-        k: v for k, v in os.environ.items() if k not in ("PYTHONPATH", "GIT_DIR", "GIT_INDEX_FILE")
-    }
+    unset = ("PYTHON", "COVERAGE_", "GIT_DIR", "GIT_INDEX_FILE")
+    environment = {name: text for name, text in os.environ.items() if not name.startswith(unset)}
     result = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
