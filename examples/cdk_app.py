@@ -2,7 +2,7 @@ r"""A CDK app of your own: billhook, two handlers, and the role that your web ap
 
 First bundle the handlers with billhook, from the project's root:
 
-    uv pip install --target build/handlers --python-platform aarch64-manylinux_2_28 \
+    .venv/bin/uv pip install --target build/handlers --python-platform aarch64-manylinux_2_28 \
         --python-version 3.13 .
     cp examples/fulfil_order.py examples/dunning.py build/handlers
     npx cdk deploy --app ".venv/bin/python examples/cdk_app.py"
