@@ -9,7 +9,6 @@ from billhook.clock import Clock
 from billhook.local import resources
 from billhook.local.emulator import Context
 from billhook.local.pipeline import Pipeline, StripeAccess
-from billhook.local.server import serve
 from billhook.local.simulator import SimulatedStripe
 from billhook.queue import Queue
 from billhook.store import Store
@@ -54,10 +53,7 @@ class Harness:
             livemode=mode == "live", clock=lambda: clock.now().timestamp(), seed=7
         )
         options = {f"BILLHOOK_{name.upper()}": str(value) for name, value in settings.items()}
-        with serve(stripe) as url:
-            access = StripeAccess(
-                api_url=url, api_key=stripe.api_key, signing_secret=stripe.signing_secret, mode=mode
-            )
+        with StripeAccess.simulated(stripe, mode) as access:
             # No backoff: `work` takes one batch at a time, and `drain` goes on to the end.
             pipeline = WatchedPipeline(
                 emulator, access, options=options, backoff_scale=0, clock=clock

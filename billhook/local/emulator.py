@@ -1,16 +1,20 @@
 """AWS on loopback: moto, plus the one thing it cannot do without Docker, invoking a function."""
 
+import copy
 import io
 import json
 import re
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from typing import Any
+from unittest.mock import patch
 from wsgiref.types import StartResponse, WSGIEnvironment
 
 from moto.core.base_backend import BackendDict
+from moto.dynamodb.models.table import Table
 from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
 from werkzeug import Request, Response
 
@@ -62,13 +66,15 @@ class Emulator:
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         if invocation := INVOKE_PATH.fullmatch(environ["PATH_INFO"]):
             return self._invoke(invocation["name"], Request(environ))(environ, start_response)
-        is_transaction = environ.get("HTTP_X_AMZ_TARGET", "").endswith(".TransactWriteItems")
-        # A long poll sleeps, and must not hold everyone up.
-        is_poll = environ.get("HTTP_X_AMZ_TARGET") == "AmazonSQS.ReceiveMessage" and _waits(environ)
-        with (
-            self.between_transactions if is_transaction else nullcontext(),
-            nullcontext() if is_poll else self._one_request,
-        ):
+        operation = environ.get("HTTP_X_AMZ_TARGET", "").rpartition(".")[2]
+        with ExitStack() as held:
+            if operation == "TransactWriteItems":
+                held.enter_context(self.between_transactions)
+            # A long poll sleeps, and must not hold everyone up.
+            if not (operation == "ReceiveMessage" and _peek(environ).get("WaitTimeSeconds")):
+                held.enter_context(self._one_request)
+            if operation == "TransactWriteItems" and _only_puts(_peek(environ)):
+                held.enter_context(patch.object(Table, "__deepcopy__", _backup, create=True))
             return list(self._moto(environ, start_response))
 
     def _invoke(self, name: str, request: Request) -> Response:
@@ -81,8 +87,21 @@ class Emulator:
             return Response(json.dumps(failure), headers={"X-Amz-Function-Error": "Unhandled"})
 
 
-def _waits(environ: WSGIEnvironment) -> bool:
-    request = Request(environ)
-    body = request.get_data()
+def _peek(environ: WSGIEnvironment) -> Any:
+    body = Request(environ).get_data()
     environ["wsgi.input"] = io.BytesIO(body)
-    return bool(json.loads(body).get("WaitTimeSeconds"))
+    return json.loads(body)
+
+
+def _only_puts(transaction: dict[str, Any]) -> bool:
+    return all("Put" in action for action in transaction["TransactItems"])
+
+
+def _backup(table: Table, memo: object) -> Table:
+    """moto copies every row for a rollback, which slows as a table grows. Puts alter no row."""
+    backup = copy.copy(table)
+    backup.items = defaultdict(dict, {pk: dict(rows) for pk, rows in table.items.items()})
+    if table.stream_shard:
+        backup.stream_shard = shard = copy.copy(table.stream_shard)
+        shard.table, shard.items = backup, list(shard.items)
+    return backup

@@ -19,7 +19,8 @@ _DIRECT = Config(
     proxies={},
     use_fips_endpoint=False,
     use_dualstack_endpoint=False,
-    defaults_mode="legacy",  # "auto" would ask the instance metadata service.
+    # "auto" would ask the instance metadata service. The stubs have this type wrong.
+    defaults_mode="legacy",  # type: ignore[arg-type]
     retries={"mode": "standard", "total_max_attempts": 2},
     max_pool_connections=50,
 )

@@ -21,6 +21,7 @@ from billhook.local.emulator import Emulator
 from billhook.local.event_sources import QueueSource, StreamSource
 from billhook.local.gateway import gateway
 from billhook.local.server import serve
+from billhook.local.simulator import SimulatedStripe
 from billhook.queue import Queue
 from billhook.settings import AnySettings, Deployment, Mode
 from billhook.telemetry import Telemetry, describe
@@ -35,6 +36,14 @@ class StripeAccess:
     signing_secret: str
     mode: Mode = "test"
     reads_per_second: float = 1000
+
+    @classmethod
+    @contextmanager
+    def simulated(cls, stripe: SimulatedStripe, mode: Mode = "test") -> Iterator[Self]:
+        with serve(stripe) as url:
+            yield cls(
+                api_url=url, api_key=stripe.api_key, signing_secret=stripe.signing_secret, mode=mode
+            )
 
 
 class Pipeline:

@@ -1,0 +1,22 @@
+import json
+
+from billhook.cli.app import run
+from billhook.local.story import Story
+
+
+def test_the_demo_survives_its_bad_day(capsys):
+    assert run(["demo"]) == 0
+    told = capsys.readouterr().out
+    for words in ("duplicate", "stripe_unavailable", "signature_mismatch", "order.paid", "equals"):
+        assert words in told
+
+
+def test_the_demo_fails_when_the_store_is_unlike_stripe(capsys, monkeypatch):
+    monkeypatch.setattr(Story, "_forgery", lambda story: story._change_seats(9))
+    monkeypatch.setattr(
+        Story, "_order", lambda story: setattr(story, "_session", story._account.checkout())
+    )
+    assert run(["demo", "--json"]) == 1
+    report = json.loads(capsys.readouterr().out)
+    assert {"fact": "seats of u_42", "stored": 5, "stripe": 9} in report["state"]
+    assert report["agrees"] is False
