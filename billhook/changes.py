@@ -45,7 +45,7 @@ class Change(Struct, frozen=True, kw_only=True):
             raise UnknownFormat(
                 "This is no EventBridge event. From SQS, pass json.loads(record['body'])."
             )
-        kind = ForwardedEvent if name.startswith(FORWARDED_PREFIX) else KINDS.get(name)
+        kind = kind_of(name)
         if kind is None or not issubclass(kind, cls):
             raise UnknownFormat(f"{name!r} is no {cls.__name__} that this billhook knows.")
         if (found := detail.get("schema_version")) != SCHEMA_VERSION:
@@ -100,3 +100,7 @@ KINDS: dict[str, type[Change]] = {
     "invoice.paid": InvoiceChange,
     "invoice.payment_failed": InvoiceChange,
 }
+
+
+def kind_of(name: str) -> type[Change] | None:
+    return ForwardedEvent if name.startswith(FORWARDED_PREFIX) else KINDS.get(name)

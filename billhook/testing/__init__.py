@@ -1,0 +1,17 @@
+"""For an app's unit tests: a `Billing` that needs no AWS, and changes as EventBridge sends them."""
+
+from billhook.testing.billing import InMemoryBilling
+from billhook.testing.samples import (
+    sample_change,
+    sample_invoice,
+    sample_order,
+    sample_subscription,
+)
+
+__all__ = [
+    "InMemoryBilling",
+    "sample_change",
+    "sample_invoice",
+    "sample_order",
+    "sample_subscription",
+]
