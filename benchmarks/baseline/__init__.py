@@ -1,0 +1,1 @@
+"""The usual design, as tutorials build it."""

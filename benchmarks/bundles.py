@@ -1,0 +1,85 @@
+"""The bundles that Lambda would run, and a first invocation of one in a fresh process."""
+
+import json
+import os
+import platform
+import shutil
+import subprocess
+import sys
+import time
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from benchmarks.design import Design
+from billhook.infra import bundle
+
+RUNTIME: bundle.Runtime = "python3.13"
+BASELINE_PACKAGES = ("aws-lambda-powertools", "boto3", "stripe")
+ZIP_DATE = 315_532_800
+"""CDK dates every file in a zip 1980, which voids ordinary bytecode."""
+HERE = Path(__file__).parent
+
+
+class Invocation(NamedTuple):
+    answer: Any
+    seconds: float
+    peak_megabytes: float
+
+
+def runtime_python() -> str:
+    # Without this, pyenv hides every version but the current one.
+    os.environ.setdefault("PYENV_VERSION", RUNTIME.removeprefix("python"))
+    if sys.platform != "linux":
+        raise SystemExit("The benchmarks run Lambda's bundles, whose wheels need Linux.")
+    if not (python := bundle.find_python(RUNTIME)):
+        raise SystemExit(
+            f"The benchmarks need {RUNTIME}, the version that Lambda runs. Install it, "
+            f"for example with `.venv/bin/uv python install {RUNTIME.removeprefix('python')}`."
+        )
+    return python
+
+
+def shipped(function: str, folder: Path) -> Path:
+    """What `cdk deploy` ships, for this machine's processor."""
+    runtime_python()
+    folder.mkdir()
+    architecture: bundle.Architecture = "x86_64" if platform.machine() == "x86_64" else "arm64"
+    bundle.build(function, folder, architecture=architecture, runtime=RUNTIME)
+    return _dated(folder)
+
+
+def baseline(folder: Path) -> Path:
+    """By plain pip, with the same versions as billhook."""
+    pins = [f"{name}=={version(name)}" for name in BASELINE_PACKAGES]
+    pip = [sys.executable, "-m", "pip", "--python", runtime_python(), "install", "--quiet"]
+    subprocess.run([*pip, "--root-user-action=ignore", "--target", str(folder), *pins], check=True)
+    shutil.copytree(HERE / "baseline", folder / "benchmarks/baseline")
+    return _dated(folder)
+
+
+def precompiled(original: Path, folder: Path) -> Path:
+    shutil.copytree(original, folder)
+    options = ["-q", "-f", "-j", "0", "--invalidation-mode", "unchecked-hash"]
+    subprocess.run([runtime_python(), "-I", "-m", "compileall", *options, folder], check=True)
+    return _dated(folder)
+
+
+def invoke(folder: Path, design: Design, function: str, event: object) -> Invocation:
+    """`-B` makes the bundle read-only to Python, and `-I -S` hide all other packages."""
+    module = design.modules.format(function)
+    command = [runtime_python(), "-B", "-I", "-S", str(HERE / "runtime.py"), str(folder), module]
+    # The monotonic clock is the same in both processes, so the exit is left out.
+    began = time.monotonic()
+    result = subprocess.run(
+        command, input=json.dumps(event), env=design.environment, capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stderr
+    answer, answered, kilobytes = json.loads(result.stdout.splitlines()[-1])
+    return Invocation(answer, answered - began, kilobytes / 1024)
+
+
+def _dated(folder: Path) -> Path:
+    for path in folder.rglob("*"):
+        os.utime(path, (ZIP_DATE, ZIP_DATE))
+    return folder

@@ -1,0 +1,1 @@
+"""Many customers' lives, delivered badly to consumers that keep being killed."""

@@ -1,0 +1,91 @@
+"""Lambda's part on ministack: handing batches from the queue and the stream to their functions."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+from benchmarks.design import Handler
+from billhook import aws
+from billhook.local.emulator import Context
+from billhook.local.event_sources import CONSUMER_SECONDS, sqs_event
+from billhook.queue import Queue
+
+IDLE_SECONDS = 0.05
+PATIENCE_SECONDS = 180
+
+
+class QueuePoller:
+    """No batch window, as in the stack: a batch is whatever is ready, up to ten."""
+
+    def __init__(self, url: str, consumer: Handler, hide_seconds: int = CONSUMER_SECONDS) -> None:
+        self._sqs = aws.client("sqs")
+        self._queue = Queue(self._sqs, url)
+        self._consumer = consumer
+        self._hide_seconds = hide_seconds
+
+    def __call__(self) -> int:
+        messages = self._queue.receive(hide_seconds=self._hide_seconds)
+        if not messages:
+            return 0
+        answer = self._consumer(sqs_event(messages), Context(CONSUMER_SECONDS))
+        failed = {each["itemIdentifier"] for each in answer["batchItemFailures"]}
+        done = [
+            {"Id": each["MessageId"], "ReceiptHandle": each["ReceiptHandle"]}
+            for each in messages
+            if each["MessageId"] not in failed
+        ]
+        if done:
+            self._sqs.delete_message_batch(QueueUrl=self._queue.url, Entries=done)
+        return len(messages)
+
+
+class StreamPoller:
+    def __init__(self, table: str, publisher: Handler) -> None:
+        self._streams = aws.client("dynamodbstreams")
+        self._publisher = publisher
+        arn = aws.client("dynamodb").describe_table(TableName=table)["Table"]["LatestStreamArn"]
+        [shard] = self._streams.describe_stream(StreamArn=arn)["StreamDescription"]["Shards"]
+        self._position = self._streams.get_shard_iterator(
+            StreamArn=arn, ShardId=shard["ShardId"], ShardIteratorType="TRIM_HORIZON"
+        )["ShardIterator"]
+
+    def __call__(self) -> int:
+        page = self._streams.get_records(ShardIterator=self._position, Limit=100)
+        # The stack's filter: event rows invoke nothing.
+        changes = [each for each in page["Records"] if "outbox" in each["dynamodb"]["NewImage"]]
+        if not (changes and self._publisher({"Records": changes}, None)["batchItemFailures"]):
+            self._position = page["NextShardIterator"]
+        return len(page["Records"])
+
+
+@contextmanager
+def polling(pollers: Sequence[Callable[[], int]]) -> Iterator[None]:
+    """A thread for each. At the end of the block each goes on until it finds nothing."""
+    stop = threading.Event()
+
+    def work(poll: Callable[[], int]) -> None:
+        while True:
+            is_last = stop.is_set()
+            if not poll():
+                if is_last:
+                    return
+                time.sleep(IDLE_SECONDS)
+
+    with ThreadPoolExecutor(len(pollers)) as pool:
+        threads = [pool.submit(work, poll) for poll in pollers]
+        try:
+            yield
+        finally:
+            stop.set()
+            for thread in threads:
+                thread.result()
+
+
+def wait_for_room(queue: Queue, at_most: int = 0) -> None:
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while (depth := queue.depth()).total > at_most:
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"The queue is stuck at {depth}.")
+        time.sleep(4 * IDLE_SECONDS)
