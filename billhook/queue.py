@@ -1,5 +1,6 @@
 """An SQS queue: the work queue, or its DLQ."""
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from billhook.messages import Message
@@ -45,6 +46,17 @@ class Queue:
         self._client.change_message_visibility(
             QueueUrl=self.url, ReceiptHandle=receipt, VisibilityTimeout=after_seconds
         )
+
+    def show_all_again(self, receipts: Sequence[str]) -> None:
+        """An entry that SQS refuses is let be: its message shows again when its time is up."""
+        for start in range(0, len(receipts), 10):
+            self._client.change_message_visibility_batch(
+                QueueUrl=self.url,
+                Entries=[
+                    {"Id": str(place), "ReceiptHandle": receipt, "VisibilityTimeout": 0}
+                    for place, receipt in enumerate(receipts[start : start + 10])
+                ],
+            )
 
     def delete(self, receipt: str) -> None:
         self._client.delete_message(QueueUrl=self.url, ReceiptHandle=receipt)

@@ -1,11 +1,11 @@
 """The list of commands, and what becomes of their errors."""
 
+from botocore.exceptions import BotoCoreError, ClientError
 from cyclopts import App, CycloptsError
 
+from billhook.cli.exits import FAILED, INTERRUPTED, MISUSED, Misuse, aws_trouble
 from billhook.cli.output import errors, plain
 from billhook.errors import BillhookError
-
-FAILED, MISUSED, INTERRUPTED = 1, 2, 130
 
 app = App(
     name="billhook",
@@ -16,6 +16,19 @@ app = App(
 app.command("billhook.cli.dev:dev", help="Run the pipeline on this machine.")
 app.command("billhook.cli.trigger:trigger", help="Play a scenario into a running `billhook dev`.")
 app.command("billhook.cli.demo:demo", help="Watch a subscription survive a bad day.")
+app.command("billhook.cli.connect:connect", help="Store the API key and set up Stripe's endpoint.")
+app.command("billhook.cli.doctor:doctor", help="Check a deployment, and say how to mend it.")
+app.command("billhook.cli.explain:explain", help="Show a customer, user or subscription, and why.")
+app.command("billhook.cli.events:events", help="List, show and replay events.")
+app.command("billhook.cli.dlq:dlq", help="List, redrive and discard dead letters.")
+app.command("billhook.cli.changes:changes", help="List and republish changes.")
+app.command("billhook.cli.reconcile:reconcile", help="Catch up with Stripe and sweep, now.")
+app.command("billhook.cli.reconcile:backfill", help="Import the existing subscribers.")
+app.command(
+    "billhook.cli.rotate_secret:rotate_secret",
+    name="rotate-secret",
+    help="Add a new signing secret, or retire the old one.",
+)
 
 
 def run(arguments: list[str]) -> int:
@@ -25,6 +38,9 @@ def run(arguments: list[str]) -> int:
         return MISUSED
     except BillhookError as error:
         errors.print(plain(error, "red"), soft_wrap=True)
+        return MISUSED if isinstance(error, Misuse) else FAILED
+    except (BotoCoreError, ClientError) as error:
+        errors.print(plain(aws_trouble(error), "red"), soft_wrap=True)
         return FAILED
     except KeyboardInterrupt:
         return INTERRUPTED

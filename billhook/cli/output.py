@@ -1,16 +1,22 @@
 """Tables for people and JSON for scripts. Text from Stripe or a user is only ever shown as text."""
 
 import json
-from collections.abc import Iterable, Sequence
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
-from typing import Annotated
+from itertools import islice
+from typing import Annotated, TypeVar
 
 import msgspec
 from cyclopts import Parameter
 from rich import box
 from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 from rich.table import Table
 from rich.text import Text
+
+T = TypeVar("T")
 
 AsJson = Annotated[
     bool, Parameter(name="--json", negative=(), help="Print JSON for scripts, not tables.")
@@ -34,15 +40,51 @@ def say(*parts: object) -> None:
     console.print(*map(plain, parts), soft_wrap=True)
 
 
+def note(text: str) -> None:
+    """Beside the result, so that it does not get into a script's JSON."""
+    errors.print(plain(text, "yellow"), soft_wrap=True)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def newest(rows: Iterable[T], limit: int) -> list[T]:
+    """The first of rows that come newest first, and a word if there are more."""
+    taken = list(islice(rows, limit + 1))
+    if len(taken) > limit:
+        note(f"These are the newest {limit}. Raise --limit for more.")
+    return taken[:limit]
+
+
 def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False)
     for heading in headings:
         table.add_column(heading, overflow="fold")
     for row in rows:
         table.add_row(*map(plain, row))
-    console.print(table)
+    if not console.is_terminal:
+        # In a pipe, a folded id could not be found by grep.
+        table.width = console.measure(
+            table, options=console.options.update_width(sys.maxsize)
+        ).maximum
+    console.print(table, crop=False)
+
+
+def show_facts(facts: Iterable[tuple[str, object]]) -> None:
+    for name, value in facts:
+        say(plain(f"{name}:", "bold"), value)
 
 
 def show_json(value: object) -> None:
     # json escapes everything outside ASCII, the terminal's 8-bit controls included.
     print(json.dumps(msgspec.to_builtins(value)), flush=True)
+
+
+@contextmanager
+def progress(doing: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
+    """Yields a function that moves the bar on by so many."""
+    columns = (doing, BarColumn(), MofNCompleteColumn(), TimeElapsedColumn())
+    with Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal) as bar:
+        task = bar.add_task(doing, total=total)
+        yield lambda steps: bar.advance(task, steps)
