@@ -55,7 +55,11 @@ class Consumer:
 
     def _work(self, record: SQSRecord, lambda_context: LambdaContext) -> None:
         if lambda_context.get_remaining_time_in_millis() < DEADLINE_MARGIN_MILLISECONDS:
-            self._queue.show_again(record.receipt_handle, after_seconds=0)
+            # This uses up a receive too. While Stripe times out it happens to most of each batch,
+            # and without a backoff their receives would not outlast the outage.
+            receives = _receives(record)
+            wait = backoff.seconds(receives) if receives > 1 else 0
+            self._queue.show_again(record.receipt_handle, after_seconds=wait)
             raise _Returned
         message = None
         try:
@@ -69,7 +73,7 @@ class Consumer:
             )
 
     def _fail(self, record: SQSRecord, message: Message | None, error: Exception) -> None:
-        receives = int(record.attributes.approximate_receive_count)
+        receives = _receives(record)
         dead = backoff.is_exhausted(error, receives)
         cause, detail = describe(error)
         self._telemetry.warn(
@@ -98,6 +102,10 @@ def _checkouts_first(record: dict[str, Any]) -> bool:
     with suppress(UnreadableMessage):
         return Message.decode(record["body"]).work is not Work.CHECKOUT
     return True
+
+
+def _receives(record: SQSRecord) -> int:
+    return int(record.attributes.approximate_receive_count)
 
 
 def _ids(message: Message) -> dict[str, Any]:

@@ -25,6 +25,16 @@ def consume(hook, seconds_left=60):
     return [each["itemIdentifier"] for each in answer["batchItemFailures"]], messages
 
 
+def backoffs(hook):
+    """The waits that the consumer asks for, before the harness cuts them to nothing."""
+    waits = []
+    hook.client("sqs").meta.events.register_first(
+        "provide-client-params.sqs.ChangeMessageVisibility",
+        lambda params, **_: waits.append(params["VisibilityTimeout"]),
+    )
+    return waits
+
+
 def cancelled(hook, *codes, times=1):
     reasons = [{"Code": code} for code in codes]
     hook.fail_next(
@@ -58,11 +68,7 @@ def test_a_failed_message_is_reported_alone(hook):
 def test_when_every_record_fails_each_backs_off_and_none_is_deleted(hook):
     for _ in range(3):
         new_subscription(hook)
-    waits = []
-    hook.client("sqs").meta.events.register_first(
-        "provide-client-params.sqs.ChangeMessageVisibility",
-        lambda params, **_: waits.append(params["VisibilityTimeout"]),
-    )
+    waits = backoffs(hook)
     hook.stripe.faults.outage = 503
     failed, _ = consume(hook)
     assert len(failed) == len(waits) == hook.queue.depth().total == 3
@@ -179,6 +185,15 @@ def test_near_the_deadline_messages_are_handed_back_unread(hook):
     failed, _ = consume(hook, seconds_left=5)
     assert (len(failed), hook.queue.depth().ready) == (1, 1)
     assert (hook.stripe.reads, hook.event_row(event)) == ([], None)
+
+
+def test_a_message_handed_back_again_backs_off(hook):
+    new_subscription(hook)
+    waits = backoffs(hook)
+    for _ in range(2):
+        consume(hook, seconds_left=5)
+    assert waits[0] == 0
+    assert 96 <= waits[1] <= 120
 
 
 @pytest.mark.parametrize(
