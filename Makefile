@@ -23,6 +23,15 @@ lint: $(VENV)
 test: lint setup .tools/ministack/.installed .tools/sam/.installed
 	$(BIN)/pytest -n 2 --dist loadgroup --cov
 
+load: $(VENV) .tools/ministack/.installed
+	$(BIN)/python -m benchmarks.load
+
+bench: $(VENV) .tools/ministack/.installed
+	$(BIN)/python -m benchmarks
+
+schemas: $(VENV)
+	$(BIN)/python docs/schemas/generate.py
+
 $(VENV): pyproject.toml requirements/dev.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet "$$(grep '^uv==' requirements/dev.txt)"
