@@ -78,10 +78,11 @@ def apply(stored: Stored, fresh: Fresh, occasion: Occasion) -> list[Commit]:
     for step in early:
         touched = (write.row.id for write in step if isinstance(write.row, UserRow))
         unsettled = (*(customer.unsettled_user_ids or ()), *touched)
-        # The link goes in first: a sync that took over without it would take the access back.
+        # The links go in first: a sync that took over without them would take the access back.
         customer = replace(
             customer,
             version=customer.version + 1,
+            metadata_user_id=fresh.metadata_user_id,
             link=fresh.link,
             unsettled_user_ids=tuple(dict.fromkeys(unsettled)),
         )

@@ -49,12 +49,11 @@ def _is_covered(
 ) -> bool:
     if not (stored.is_settled_with(link) and covers(stored.synced_at, attempt.message)):
         return False
+    if subscription_id is None or any(each.id == subscription_id for each in stored.subscriptions):
+        return True
     # A deleted customer's list may have come back empty, without the event's subscription.
-    return (
-        subscription_id is None
-        or any(each.id == subscription_id for each in stored.subscriptions)
-        or attempt.stored(Subscription, subscription_id) is not None
-    )
+    known = attempt.stored(Subscription, subscription_id)
+    return known is not None and not known.live
 
 
 def _fetch(
