@@ -92,7 +92,8 @@ def _greet(running: dev_file.Dev) -> None:
     deployment = running.deployment
     say("Listening on", deployment.webhook_url)
     say("To point your app's Billing here:")
-    say(f"  export AWS_ENDPOINT_URL={running.aws_endpoint_url} AWS_DEFAULT_REGION={REGION}")
+    say(f"  export AWS_ENDPOINT_URL={running.aws_endpoint_url}")
+    say(f"  export AWS_REGION={REGION} AWS_DEFAULT_REGION={REGION}")
     say("  export AWS_ACCESS_KEY_ID=local AWS_SECRET_ACCESS_KEY=local")
     say(f"  export BILLHOOK_TABLE={deployment.state_table}")
     if running.trigger_url:
