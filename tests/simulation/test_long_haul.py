@@ -3,8 +3,6 @@
 import random
 from collections import Counter
 
-import pytest
-
 from billhook.models import Invoice, Subscription
 from billhook.settings import QUEUE_DELAY_SECONDS
 from billhook.store import Store
@@ -108,7 +106,6 @@ def test_six_hours_of_errors_from_stripe_dead_letter_nothing(soak):
     assert renewals.unapplied() == []
 
 
-@pytest.mark.xfail(strict=True, reason="What is handed back at the deadline does not back off.")
 def test_six_hours_of_silence_from_stripe_dead_letter_nothing(soak):
     """Timeouts run a full batch into the deadline, and a hand-back uses up a receive too."""
     consumers = CONSUMERS if soak else 1
