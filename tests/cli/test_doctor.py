@@ -1,0 +1,186 @@
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from billhook.cursors import CatchUpCursor, Cursors
+from billhook.local.server import serve
+from billhook.messages import Message
+from tests.cli.stacks import (
+    dead_order,
+    delivered,
+    denied,
+    describe,
+    endpoint_by_hand,
+    endpoints,
+)
+
+
+@pytest.fixture
+def endpoint(hook, connect):
+    """That of a healthy deployment."""
+    connect()
+    hook.reconcile()
+    return endpoints(hook)[0]
+
+
+def found(run, level="problem"):
+    """What doctor says at this level, by check. Each such finding comes with its fix."""
+    ran = run("doctor", "--json")
+    assert ran.code == (0 if ran.json["healthy"] else 3)
+    assert ran.json["healthy"] == all(each["level"] != "problem" for each in ran.json["findings"])
+    at_level = [each for each in ran.json["findings"] if each["level"] == level]
+    assert all(each["fix"] for each in at_level)
+    return {each["check"]: f"{each['detail']} {each['fix']}" for each in at_level}
+
+
+def test_a_healthy_deployment_passes_every_check_and_nothing_is_queued(hook, prod, endpoint):
+    describe(hook, alarm_prefix="local: ")
+    ran = prod("doctor", "--json")
+
+    assert ran.code == 0
+    assert {each["level"] for each in ran.json["findings"]} == {"ok"}
+    assert [each["check"] for each in ran.json["findings"]] == [
+        *("api_key", "permissions", "endpoint", "event_types", "signing_secret", "signatures"),
+        *("ping", "backlog", "dlq", "alarms", "catch_up", "sweep"),
+    ]
+    assert hook.sent == []
+
+
+def test_a_new_stack_is_told_to_connect(prod):
+    problems = found(prod)
+    assert problems.keys() == {"api_key", "ping"}
+    assert "`billhook connect --env prod`" in problems["api_key"]
+    assert found(prod, "warning").keys() == {"catch_up", "sweep"}
+
+
+def test_doctor_catches_a_wrong_secret_although_its_ping_passes(hook, prod, endpoint):
+    hook.set_secret(hook.deployment.signing_secret_id, "whsec_fromStripeListen")
+    problems = found(prod)
+    assert problems.keys() == {"signing_secret"}
+    assert f"rotate-secret --endpoint {endpoint.id}" in problems["signing_secret"]
+
+
+def test_doctor_catches_a_disabled_endpoint(prod, endpoint):
+    endpoint.enabled = False
+    assert "is disabled" in found(prod)["endpoint"]
+
+
+def test_doctor_catches_a_missing_event_type(prod, endpoint):
+    endpoint.enabled_events.remove("invoice.paid")
+    assert "lacks invoice.paid." in found(prod)["event_types"]
+
+
+@pytest.mark.parametrize(
+    ("key", "detail"), [("sk_live_0123456789", "for live mode"), ("sk_test_0123456789", "gave 401")]
+)
+def test_doctor_catches_a_wrong_key(hook, prod, endpoint, key, detail):
+    hook.set_secret(hook.deployment.api_key_secret_id, key)
+    assert detail in found(prod)["api_key"]
+
+
+def test_doctor_catches_an_endpoint_of_the_other_mode(hook, prod, endpoint):
+    hook.account.world.livemode = True
+    assert "not in test mode" in found(prod)["endpoint"]
+
+
+def test_doctor_names_each_permission_that_the_key_lacks(hook, prod, connect):
+    connect("--thin")
+    hook.stripe.faults.forbidden |= {"/v1/payment_intents", "/v2/core/events", "/v1/webhook"}
+    problems = found(prod)
+    assert "Payment Intents, Webhook Endpoints, Events (v2)." in problems["permissions"]
+    assert "Not checked" in problems["endpoint"]
+
+
+def test_doctor_catches_an_endpoint_that_points_elsewhere(prod, endpoint):
+    endpoint.url = "https://example.com/old"
+    assert "no endpoint for" in found(prod)["endpoint"]
+
+
+def test_a_second_endpoint_is_a_problem_only_while_enabled(hook, prod, endpoint):
+    second = endpoint_by_hand(hook, thin=True)
+    assert second.id in found(prod)["endpoint"]
+    second.enabled = False
+    assert found(prod) == {}
+
+
+def test_what_doctor_cannot_be_sure_of_is_a_warning(hook, prod):
+    hook.set_secret(hook.deployment.api_key_secret_id, hook.stripe.api_key)
+    hook.set_secret(hook.deployment.signing_secret_id, endpoint_by_hand(hook).secret)
+    hook.store.note_account("acct_1", None)
+
+    assert found(prod) == {}
+    assert {"signing_secret", "event_types", "endpoint"} <= found(prod, "warning").keys()
+
+
+@pytest.mark.parametrize(("count", "level"), [(1, "warning"), (5, "problem")])
+def test_a_secret_rolled_only_in_stripe_shows_as_rejections(hook, prod, endpoint, count, level):
+    datum = {
+        "MetricName": "SignaturesRejected",
+        "Dimensions": [{"Name": "service", "Value": hook.deployment.name}],
+        "Timestamp": datetime.now(UTC) - timedelta(minutes=5),
+        "Value": count,
+    }
+    hook.client("cloudwatch").put_metric_data(Namespace="Billhook", MetricData=[datum])
+    assert "rotate-secret" in found(prod, level)["signatures"]
+
+
+def test_a_ping_just_after_connect_waits_for_the_receivers_cache(hook, prod, connect):
+    hook.account.checkout()
+    assert hook.stripe.deliver(hook.url) == [503]
+    connect()
+    assert found(prod) == {}
+
+
+def test_a_receiver_that_refuses_the_ping_is_a_problem(hook, prod, endpoint):
+    assert delivered(hook) == [200]
+    hook.clock.skip(hours=1)
+    assert "this machine's clock" in found(prod)["ping"]
+
+
+def test_a_receiver_that_does_not_answer_is_a_problem(hook, prod, endpoint):
+    with serve(hook.stripe) as closed:
+        describe(hook, webhook_url=closed)
+    assert "did not answer" in found(prod)["ping"]
+
+
+def test_a_ping_that_allowed_ips_turns_away_is_only_a_warning(deploy, announce, cli):
+    announce(deploy(allowed_ips="192.0.2.1"))
+    assert found(lambda *words: cli(*words, "--env", "local"), "warning").keys() == {"ping"}
+
+
+def test_doctor_shows_dead_letters_a_backlog_alarms_and_a_stale_reconciler(hook, prod, endpoint):
+    hook.stripe.signing_secret = endpoint.secret
+    dead_order(hook)
+    for _ in range(101):
+        hook.queue.send(Message.repair(None, "cus_1", "sub_1", hook.clock.now()))
+    Cursors(hook.store.state).put(CatchUpCursor(finished_at=hook.clock.now() - timedelta(hours=4)))
+    describe(hook, alarm_prefix="local: ")
+    cloudwatch = hook.client("cloudwatch")
+    for name in ("local: drift", "another: drift"):
+        cloudwatch.put_metric_alarm(
+            AlarmName=name,
+            AlarmDescription=f"What to do about {name}",
+            EvaluationPeriods=1,
+            ComparisonOperator="GreaterThanThreshold",
+        )
+        cloudwatch.set_alarm_state(AlarmName=name, StateValue="ALARM", StateReason="test")
+
+    problems = found(prod)
+
+    assert problems.keys() == {"dlq", "alarms", "catch_up"}
+    assert problems["alarms"] == "drift is ringing. What to do about local: drift"
+    assert "101 waiting" in found(prod, "warning")["backlog"]
+
+
+def test_a_check_that_aws_refuses_does_not_stop_the_others(prod, endpoint, before_aws):
+    before_aws["GetQueueAttributes"] = denied
+    ran = prod("doctor")
+    assert ran.code == 3
+    assert "Not checked. AWS refused GetQueueAttributes" in ran.out
+    assert "Last finished" in ran.out
+
+
+def test_a_local_pipeline_is_healthy_without_an_endpoint_or_a_schedule(hook, local):
+    assert found(local) == found(local, "warning") == {}
+    hook.set_secret(hook.deployment.api_key_secret_id, "sk_test_0123456789")
+    assert "billhook dev" in found(local)["api_key"]

@@ -1,0 +1,122 @@
+import subprocess
+import sys
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from billhook.cli.exits import Misuse
+from billhook.cli.typed import moment, span
+from tests.cli.stacks import denied, describe
+
+NOW = datetime(2026, 12, 1, 14, tzinfo=UTC)
+
+
+@pytest.mark.parametrize("flags", [(), ("--env", "a", "--stack", "b")])
+def test_a_command_needs_exactly_one_deployment(cli, flags):
+    ran = cli("doctor", *flags)
+    assert ran.code == 2
+    assert "--env NAME or --stack NAME" in ran.err
+
+
+def test_a_missing_stack_is_named_with_the_region_looked_in(prod, cli, monkeypatch):
+    monkeypatch.setenv("AWS_REGION", "eu-west-1")
+    ran = prod("events", "list")
+    assert ran.code == 1
+    assert "no stack Billhook-prod in eu-west-1" in ran.err
+    assert cli("events", "list", "--stack", " Billhook-prod ", "--region", "us-east-1").code == 0
+
+
+def test_a_stack_with_two_deployments_asks_which(hook, prod, cli, stacks):
+    names = describe(hook, name="Shop/Eu"), describe(hook, name="Shop/Us", state_table="us")
+    stacks["Shop"] = names
+
+    ran = cli("events", "list", "--stack", "Shop")
+
+    assert ran.code == 2
+    assert "--stack Shop/Eu or --stack Shop/Us" in ran.err
+    assert "Shop/Eu:" in cli("doctor", "--stack", "Shop/Eu").out
+
+
+def test_a_stack_that_is_not_billhooks_is_said_to_be(hook, prod, cli, stacks):
+    stacks["Empty"] = []
+    hook.client("ssm").put_parameter(Name="/billhook/odd", Value="{}", Type="String")
+    stacks["Odd"] = ["/billhook/odd"]
+
+    assert "has no StripeWebhooks" in cli("doctor", "--stack", "Empty").err
+    assert "description cannot be read" in cli("doctor", "--stack", "Odd").err
+
+
+@pytest.mark.parametrize(
+    ("unset", "flags", "advice"),
+    [
+        (("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"), (), "No AWS credentials"),
+        (("AWS_DEFAULT_REGION",), (), "Pass --region"),
+        ((), ("--profile", "nobody"), "(nobody) could not be found"),
+    ],
+)
+def test_an_aws_setup_that_is_lacking_gets_one_line(prod, monkeypatch, unset, flags, advice):
+    for name in unset:
+        monkeypatch.delenv(name)
+    ran = prod("events", "list", *flags)
+    assert (ran.code, ran.out, ran.err.count("\n")) == (1, "", 1)
+    assert advice in ran.err
+
+
+def test_a_refusal_by_aws_names_the_operation(prod, before_aws):
+    before_aws["Query"] = denied
+    ran = prod("events", "list")
+    assert ran.code == 1
+    assert "Query with AccessDeniedException" in ran.err
+
+
+def test_local_needs_a_running_dev(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert "No `billhook dev` is running" in cli("doctor", "--env", "local").err
+
+
+def test_local_ignores_the_users_aws_profile(local, monkeypatch):
+    monkeypatch.setenv("AWS_PROFILE", "production")
+    assert local("events", "list", "--json").json == []
+
+
+@pytest.mark.parametrize("command", ["connect", "rotate-secret"])
+def test_secrets_are_not_for_local(cli, command):
+    assert cli(command, "--env", "local").code == 2
+
+
+def test_the_commands_load_neither_moto_nor_the_functions():
+    commands = "changes, connect, dlq, doctor, events, explain, reconcile, rotate_secret"
+    code = f"import sys; from billhook.cli import app, {commands}; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert "billhook.cli.target" in loaded
+    assert not {"moto", "billhook.functions"} & set(loaded)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("2h", " 2H ", "2 hours ago", "2hrs", "120m", "120 mins", "7200s"),
+        *("2026-12-01T12:00Z", "2026-12-01 12:00:00", "2026-12-01t13:00+01:00"),
+        "2026-12-01 12:00 UTC",
+    ],
+)
+def test_a_time_is_read_as_people_type_it(text):
+    assert moment(text, NOW) == NOW - timedelta(hours=2)
+
+
+@pytest.mark.parametrize("text", ["soon", "2", "3 months", "500ms", "9" * 20 + "d", "2026-13-01"])
+def test_what_is_no_time_is_refused(text):
+    with pytest.raises(Misuse, match="is no time"):
+        moment(text, NOW)
+
+
+@pytest.mark.parametrize(("since", "until"), [("1h", "2h"), (None, "1999-01-01")])
+def test_a_span_that_can_hold_nothing_is_refused(since, until):
+    with pytest.raises(Misuse):
+        span(since, until, timedelta(days=1))
+
+
+def test_a_span_is_cut_to_what_the_log_can_hold():
+    start, end = span("1970-01-01", "9999-01-01", timedelta(days=1))
+    assert timedelta(days=90) < end - start < timedelta(days=100)
+    assert span("1h", "now", timedelta())[1] <= datetime.now(UTC)
