@@ -32,10 +32,19 @@ bench: $(VENV) .tools/ministack/.installed
 schemas: $(VENV)
 	$(BIN)/python docs/schemas/generate.py
 
+# Keeps the versions that still fit. To upgrade, add UPGRADE=--upgrade.
+COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate $(UPGRADE)
+pins: $(VENV)
+	$(COMPILE) pyproject.toml --all-extras --group dev -o requirements/dev.txt
+	echo ministack | $(COMPILE) - -o requirements/ministack.txt
+	echo aws-sam-cli | $(COMPILE) - -o requirements/sam.txt
+	$(COMPILE) infra/pins/lean.in -c requirements/dev.txt --generate-hashes -o infra/pins/lean.txt
+	$(COMPILE) infra/pins/stripe.in -c requirements/dev.txt --generate-hashes -o infra/pins/stripe.txt
+
 $(VENV): pyproject.toml requirements/dev.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet "$$(grep '^uv==' requirements/dev.txt)"
-	$(BIN)/uv pip install --quiet --python .venv -r requirements/dev.txt -e .
+	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv -r requirements/dev.txt -e .
 	touch $@
 
 node_modules/.installed: package.json
@@ -45,5 +54,5 @@ node_modules/.installed: package.json
 # The emulators pin their own botocore, so each gets an environment of its own.
 .tools/%/.installed: requirements/%.txt | $(VENV)
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .tools/$*
-	$(BIN)/uv pip install --quiet --python .tools/$* -r $<
+	$(BIN)/uv pip install --quiet --compile-bytecode --python .tools/$* -r $<
 	touch $@

@@ -11,4 +11,7 @@ def how_to_install(extra: str, missing: ModuleNotFoundError) -> str:
         for requirement in metadata.requires("billhook") or ()
         if requirement.endswith(f'extra == "{extra}"')
     ]
-    return f"This needs billhook[{extra}] ({missing}). Run: pip install {shlex.join(packages)}"
+    return (
+        f"This needs the {extra} extra, billhook[{extra}] ({missing}). "
+        f"Run: pip install {shlex.join(packages)}"
+    )

@@ -11,7 +11,8 @@ from billhook.errors import BillhookError
 from billhook.schema import METRIC_NAMESPACE, Metric
 
 # The level is fixed, since a higher one would silence the metrics and so the alarms.
-logger = Logger(service="billhook", level="INFO")
+# A line's text says where it is from, and every location would be in this file.
+logger = Logger(service="billhook", level="INFO", location=None)
 
 
 class Telemetry:
@@ -31,7 +32,7 @@ class Telemetry:
             metrics = EphemeralMetrics(namespace=METRIC_NAMESPACE, service=self._deployment)
             metrics.add_metric(metric.value, MetricUnit.Count, count)
             facts = {**facts, **metrics.serialize_metric_set()}
-        logger.log(level, text, extra=facts, stacklevel=3)
+        logger.log(level, text, extra=facts, stacklevel=4)
 
 
 def describe(error: BaseException) -> tuple[str, str]:
