@@ -100,7 +100,7 @@ def _only_puts(transaction: dict[str, Any]) -> bool:
 def _backup(table: Table, memo: object) -> Table:
     """moto copies every row for a rollback, which slows as a table grows. Puts alter no row."""
     backup = copy.copy(table)
-    backup.items = defaultdict(dict, {pk: dict(rows) for pk, rows in table.items.items()})
+    backup.items = defaultdict(dict, {pk: copy.copy(rows) for pk, rows in table.items.items()})
     if table.stream_shard:
         backup.stream_shard = shard = copy.copy(table.stream_shard)
         shard.table, shard.items = backup, list(shard.items)

@@ -1,0 +1,34 @@
+import pytest
+from botocore.exceptions import ClientError
+
+KEY = {"pk": {"S": "a"}}
+PUT = {"Put": {"TableName": "own", "Item": KEY | {"n": {"N": "2"}}}}
+UPDATE = {"Update": {"TableName": "own", "Key": KEY, "UpdateExpression": "REMOVE n"}}
+FAILING = {
+    "Put": {
+        "TableName": "own",
+        "Item": {"pk": {"S": "b"}},
+        "ConditionExpression": "attribute_exists(pk)",
+    }
+}
+
+
+@pytest.mark.parametrize("action", [PUT, UPDATE])
+def test_a_cancelled_transaction_on_an_apps_own_table_changes_nothing(emulator, action):
+    emulator.reset()
+    dynamodb = emulator.session.client("dynamodb")
+    dynamodb.create_table(
+        TableName="own",
+        KeySchema=[{"AttributeName": "pk", "KeyType": "HASH"}],
+        AttributeDefinitions=[{"AttributeName": "pk", "AttributeType": "S"}],
+        BillingMode="PAY_PER_REQUEST",
+    )
+    dynamodb.put_item(TableName="own", Item=KEY | {"n": {"N": "1"}})
+    with pytest.raises(ClientError, match="TransactionCanceled"):
+        dynamodb.transact_write_items(TransactItems=[action, FAILING])
+    assert dynamodb.scan(TableName="own")["Items"] == [KEY | {"n": {"N": "1"}}]
+
+
+def test_an_unknown_function_is_not_found(emulator):
+    with pytest.raises(ClientError, match="ResourceNotFound"):
+        emulator.session.client("lambda").invoke(FunctionName="unknown")
