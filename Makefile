@@ -23,6 +23,9 @@ lint: $(VENV)
 test: lint setup .tools/ministack/.installed .tools/sam/.installed
 	$(BIN)/pytest -n 2 --dist loadgroup --cov
 
+soak: $(VENV)
+	SOAK=1 $(BIN)/pytest tests/simulation -s --show-capture=no
+
 load: $(VENV) .tools/ministack/.installed
 	$(BIN)/python -m benchmarks.load
 
