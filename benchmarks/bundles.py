@@ -53,7 +53,9 @@ def baseline(folder: Path) -> Path:
     """By plain pip, with the same versions as billhook."""
     pins = [f"{name}=={version(name)}" for name in BASELINE_PACKAGES]
     pip = [sys.executable, "-m", "pip", "--python", runtime_python(), "install", "--quiet"]
-    subprocess.run([*pip, "--root-user-action=ignore", "--target", str(folder), *pins], check=True)
+    result = subprocess.run([*pip, "--target", str(folder), *pins], capture_output=True, text=True)
+    if result.returncode:
+        raise SystemExit(f"Could not install the baseline's packages:\n{result.stderr}")
     shutil.copytree(HERE / "baseline", folder / "benchmarks/baseline")
     return _dated(folder)
 

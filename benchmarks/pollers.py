@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -12,12 +12,13 @@ from billhook.local.emulator import Context
 from billhook.local.event_sources import CONSUMER_SECONDS, sqs_event
 from billhook.queue import Queue
 
-IDLE_SECONDS = 0.05
-PATIENCE_SECONDS = 180
+PATIENCE_SECONDS = 600
 
 
 class QueuePoller:
     """No batch window, as in the stack: a batch is whatever is ready, up to ten."""
+
+    idle_seconds = 0.05
 
     def __init__(self, url: str, consumer: Handler, hide_seconds: int = CONSUMER_SECONDS) -> None:
         self._sqs = aws.client("sqs")
@@ -42,6 +43,9 @@ class QueuePoller:
 
 
 class StreamPoller:
+    idle_seconds = 0.25
+    """Lambda looks four times a second."""
+
     def __init__(self, table: str, publisher: Handler) -> None:
         self._streams = aws.client("dynamodbstreams")
         self._publisher = publisher
@@ -61,17 +65,17 @@ class StreamPoller:
 
 
 @contextmanager
-def polling(pollers: Sequence[Callable[[], int]]) -> Iterator[None]:
+def polling(pollers: Sequence[QueuePoller | StreamPoller]) -> Iterator[None]:
     """A thread for each. At the end of the block each goes on until it finds nothing."""
     stop = threading.Event()
 
-    def work(poll: Callable[[], int]) -> None:
+    def work(poll: QueuePoller | StreamPoller) -> None:
         while True:
             is_last = stop.is_set()
             if not poll():
                 if is_last:
                     return
-                time.sleep(IDLE_SECONDS)
+                time.sleep(poll.idle_seconds)
 
     with ThreadPoolExecutor(len(pollers)) as pool:
         threads = [pool.submit(work, poll) for poll in pollers]
@@ -88,4 +92,4 @@ def wait_for_room(queue: Queue, at_most: int = 0) -> None:
     while (depth := queue.depth()).total > at_most:
         if time.monotonic() > deadline:
             raise TimeoutError(f"The queue is stuck at {depth}.")
-        time.sleep(4 * IDLE_SECONDS)
+        time.sleep(0.2)

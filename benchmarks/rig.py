@@ -1,6 +1,7 @@
 """Both designs, deployed side by side on a fresh ministack and reading one simulated Stripe."""
 
 import os
+import signal
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -44,6 +45,8 @@ class Rig:
 @contextmanager
 def running(latency: Latency = lambda _: 0, reads_per_second: float = UNPACED) -> Iterator[Rig]:
     """Each AWS client that this process makes from now on talks to the new ministack."""
+    # ministack has a process group of its own, and would outlive a sudden end.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     stripe = SimulatedStripe(livemode=True, seed=SEED)
     lines = {name: StripeLine(stripe, latency, Random(SEED)) for name in ("billhook", "baseline")}
     with ExitStack() as stack:

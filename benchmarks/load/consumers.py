@@ -2,19 +2,14 @@
 
 import multiprocessing
 import os
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
-from random import Random
 from typing import Any
 
 from benchmarks.design import Design
-from benchmarks.pollers import IDLE_SECONDS, QueuePoller
+from benchmarks.pollers import QueuePoller
 from billhook.functions.consumer import backoff
 
 COPIES = 4
-SECONDS_BETWEEN_KILLS = 2
 HIDE_SECONDS = 10
 """For the stack's six minutes. A batch that outlasts it is worked twice at once."""
 BACKOFF_SECONDS = 1, 4
@@ -30,24 +25,13 @@ class Consumers:
         self._design = design
         self._copies = [_Copy(design) for _ in range(COPIES)]
 
-    @contextmanager
-    def being_killed(self, chance: Random) -> Iterator[None]:
-        stop = threading.Event()
-
-        def kill_and_replace() -> None:
-            while not stop.wait(chance.uniform(0, 2 * SECONDS_BETWEEN_KILLS)):
-                victim = self._copies.pop(chance.randrange(COPIES))
-                self._copies.append(_Copy(self._design))
-                victim.kill()
-                self.killed_at_work += victim.is_at_work.value
-
-        killer = threading.Thread(target=kill_and_replace)
-        killer.start()
-        try:
-            yield
-        finally:
-            stop.set()
-            killer.join()
+    def kill_one(self) -> None:
+        """One in the middle of a batch, if there is one. Another takes its place."""
+        victim = max(self._copies, key=lambda copy: copy.is_at_work.value)
+        victim.kill()
+        self.killed_at_work += victim.is_at_work.value
+        self._copies.remove(victim)
+        self._copies.append(_Copy(self._design))
 
     def close(self) -> None:
         for copy in self._copies:
@@ -81,4 +65,4 @@ def _work(design: Design, is_at_work: Any) -> None:
     poll = QueuePoller(design.queue_url, watched, HIDE_SECONDS)
     while True:
         if not poll():
-            time.sleep(IDLE_SECONDS)
+            time.sleep(poll.idle_seconds)

@@ -1,5 +1,6 @@
 """Stripe goes on changing while its events arrive shuffled, doubled and into failing reads."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing
 from itertools import cycle
@@ -22,7 +23,8 @@ STALLED_READS, STALL_SECONDS = 0.02, 1.0
 CUSTOMERS_AT_ONCE = 20
 EVENTS_UNDER_WAY = 50
 """Each delivery is drawn at random from this many, so any event can be overtaken by hundreds."""
-LONGEST_QUEUE = 400
+DELIVERIES_BETWEEN_KILLS = 200
+LONGEST_QUEUE = 200
 """Behind a long backlog every read finds the final state, and no race can go wrong."""
 
 
@@ -48,16 +50,16 @@ def blow(rig: Rig, designs: Sequence[Design], lives: list[Story]) -> Toll:
     queues = [Queue(aws.client("sqs"), design.queue_url) for design in designs]
     with ExitStack() as alive:
         fleets = {each.name: alive.enter_context(closing(Consumers(each))) for each in designs}
-        with ExitStack() as killing:
-            for fleet in fleets.values():
-                killing.enter_context(fleet.being_killed(Random(SEED)))
-            deliveries = 0
-            for event in _shuffled(_events(rig.stripe, lives, chance), chance):
-                deliveries += 1
-                for receiver, queue in zip(receivers, queues, strict=True):
-                    deliver(receiver, rig.stripe, event)
-                    if deliveries % EVENTS_UNDER_WAY == 0:
-                        wait_for_room(queue, LONGEST_QUEUE)
+        events = _shuffled(_events(rig.stripe, lives, chance), chance)
+        for deliveries, event in enumerate(events, 1):
+            for receiver in receivers:
+                deliver(receiver, rig.stripe, event)
+            if deliveries % DELIVERIES_BETWEEN_KILLS == 0:
+                for queue, fleet in zip(queues, fleets.values(), strict=True):
+                    wait_for_room(queue, LONGEST_QUEUE)
+                    fleet.kill_one()
+            if deliveries % 1000 == 0:
+                print(f"{deliveries} delivered", file=sys.stderr)
         for queue in queues:
             wait_for_room(queue)
     return Toll(deliveries, {name: fleet.killed_at_work for name, fleet in fleets.items()})
