@@ -19,14 +19,14 @@ AT_MOST = {
 MEMORY_MEGABYTES = 128
 
 MEASUREMENTS: dict[str, Callable[[], Mapping[str, Any]]] = {
-    "cold start": cold_start.measure,
-    "warm answer": warm_ack.measure,
     "memory and size": footprint.measure,
-    "Stripe reads, live": reads.live,
-    "Stripe reads, backlog": reads.backlog,
-    "growth": growth.measure,
-    "cost": cost.measure,
     "faults": faults.measure,
+    "Stripe reads, backlog": reads.backlog,
+    "Stripe reads, live": reads.live,
+    "cost": cost.measure,
+    "growth": growth.measure,
+    "warm answer": warm_ack.measure,
+    "cold start": cold_start.measure,
 }
 
 
@@ -35,7 +35,9 @@ def main() -> int:
     figures: dict[str, Any] = {}
     for number, (name, measure) in enumerate(MEASUREMENTS.items(), 1):
         print(f"[{number}/{len(MEASUREMENTS)}] {name}", file=sys.stderr)
-        figures |= measure()
+        found = dict(measure())
+        print(f"      {json.dumps(_rounded(found))}", file=sys.stderr)
+        figures |= found
     targets = [
         *((key, figures[key], limit) for key, limit in AT_MOST.items()),
         ("peak_memory_mb", max(figures["peak_memory_mb"].values()), MEMORY_MEGABYTES),

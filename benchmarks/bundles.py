@@ -71,10 +71,11 @@ def invoke(folder: Path, design: Design, function: str, event: object) -> Invoca
     """`-B` makes the bundle read-only to Python, and `-I -S` hide all other packages."""
     module = design.modules.format(function)
     command = [runtime_python(), "-B", "-I", "-S", str(HERE / "runtime.py"), str(folder), module]
+    payload = json.dumps(event, default=str)
     # The monotonic clock is the same in both processes, so the exit is left out.
     began = time.monotonic()
     result = subprocess.run(
-        command, input=json.dumps(event), env=design.environment, capture_output=True, text=True
+        command, input=payload, env=design.environment, capture_output=True, text=True
     )
     assert result.returncode == 0, result.stderr
     answer, answered, kilobytes = json.loads(result.stdout.splitlines()[-1])
