@@ -7,7 +7,7 @@ export CDK_DISABLE_CLI_TELEMETRY := true
 export CDK_DISABLE_VERSION_CHECK := true
 export SAM_CLI_TELEMETRY := 0
 
-.PHONY: setup demo lint test soak load bench pins schemas
+.PHONY: setup demo lint test soak load bench pins schemas picture
 
 setup: $(VENV) node_modules/.installed
 
@@ -34,6 +34,9 @@ bench: $(VENV) .tools/ministack/.installed
 
 schemas: $(VENV)
 	$(BIN)/python docs/schemas/generate.py
+
+picture: $(VENV)
+	$(BIN)/python docs/picture.py
 
 # Keeps the versions that still fit. To upgrade, add UPGRADE=--upgrade.
 COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate $(UPGRADE)
