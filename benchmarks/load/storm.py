@@ -20,7 +20,8 @@ from billhook.queue import Queue
 
 FAILING_READS = 0.05
 STALLED_READS, STALL_SECONDS = 0.02, 1.0
-CUSTOMERS_AT_ONCE = 20
+CUSTOMERS_AT_ONCE = 100
+"""So many that a life lasts longer than the queue, and is read while it is changing."""
 EVENTS_UNDER_WAY = 50
 """Each delivery is drawn at random from this many, so any event can be overtaken by hundreds."""
 DELIVERIES_BETWEEN_KILLS = 200
