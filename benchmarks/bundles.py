@@ -28,8 +28,6 @@ class Invocation(NamedTuple):
 
 
 def runtime_python() -> str:
-    # Without this, pyenv hides every version but the current one.
-    os.environ.setdefault("PYENV_VERSION", RUNTIME.removeprefix("python"))
     if sys.platform != "linux":
         raise SystemExit("The benchmarks run Lambda's bundles, whose wheels need Linux.")
     if not (python := bundle.find_python(RUNTIME)):

@@ -60,7 +60,10 @@ def fingerprint(function: str, *, architecture: Architecture, runtime: Runtime) 
 def find_python(runtime: Runtime) -> str | None:
     """The runtime's version of Python, if this machine has it. No other may write its bytecode."""
     command = [find_uv_bin(), "python", "find", "--no-project", f"c{runtime}"]
-    return subprocess.run(command, capture_output=True, text=True).stdout.strip() or None
+    # Without this, pyenv hides every version but the current one.
+    environment = os.environ | {"PYENV_VERSION": runtime.removeprefix("python")}
+    found = subprocess.run(command, capture_output=True, text=True, env=environment)
+    return found.stdout.strip() or None
 
 
 def _sources(function: str) -> dict[str, Path]:
