@@ -11,6 +11,7 @@ from unittest.mock import patch
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
 from hypothesis.internal.conjecture.engine import ConjectureRunner
+from hypothesis.internal.conjecture.providers import HypothesisProvider
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
 from billhook import stripe_api
@@ -141,6 +142,8 @@ class Machine(RuleBasedStateMachine):
 
 # Hypothesis would spend most of its examples on near copies of earlier ones.
 @patch.object(ConjectureRunner, "generate_mutations_from", lambda *_: None)
+# It would also draw on the constants of whatever is imported, and a seed would fix nothing.
+@patch.object(HypothesisProvider, "_maybe_draw_constant", lambda *_, **__: None)
 def search(examples, *, tally=None, only=None, shrink=False, start=0):
     """Run schedules until one raises `Violation`. With `only`, no other invariant counts."""
     tally = Counter() if tally is None else tally
