@@ -133,7 +133,7 @@ def test_the_receiver_cannot_be_handed_the_api_key():
 
 def test_a_live_stack_warns_if_nobody_hears_its_alarms():
     stack, _ = new_hooks(mode="live", alarm_email="")
-    assert Annotations.from_stack(stack).find_warning("*", Match.string_like_regexp("alarm_email"))
+    Annotations.from_stack(stack).has_warning("*", Match.string_like_regexp("alarm_email"))
 
 
 @pytest.mark.parametrize(
