@@ -6,6 +6,8 @@ VENV := .venv/.installed
 export CDK_DISABLE_CLI_TELEMETRY := true
 export CDK_DISABLE_VERSION_CHECK := true
 export SAM_CLI_TELEMETRY := 0
+# Each of the tests' many processes would compile the CDK and moto again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: setup demo lint test soak load bench pins schemas picture
 
@@ -50,7 +52,7 @@ pins: $(VENV)
 $(VENV): pyproject.toml requirements/dev.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet "$$(grep '^uv==' requirements/dev.txt)"
-	$(BIN)/uv pip install --quiet --compile-bytecode --python .venv -r requirements/dev.txt -e .
+	$(BIN)/uv pip install --quiet --python .venv -r requirements/dev.txt -e .
 	touch $@
 
 node_modules/.installed: package.json
@@ -60,5 +62,5 @@ node_modules/.installed: package.json
 # The emulators pin their own botocore, so each gets an environment of its own.
 .tools/%/.installed: requirements/%.txt | $(VENV)
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .tools/$*
-	$(BIN)/uv pip install --quiet --compile-bytecode --python .tools/$* -r $<
+	$(BIN)/uv pip install --quiet --python .tools/$* -r $<
 	touch $@

@@ -1,6 +1,7 @@
 import json
 import logging
 import os
+import sys
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -60,7 +61,22 @@ def logs(monkeypatch):
 @pytest.fixture(scope="session")
 def emulator():
     with Emulator.running() as emulator:
+        emulator._moto = _untraced(emulator._moto)
         yield emulator
+
+
+def _untraced(app):
+    """Coverage would triple moto's time, which is most of a test's."""
+
+    def serve(environ, start_response):
+        tracer = sys.gettrace()
+        sys.settrace(None)
+        try:
+            return app(environ, start_response)
+        finally:
+            sys.settrace(tracer)
+
+    return serve
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ from billhook.local.server import serve
 from billhook.local.simulator import SimulatedStripe
 from billhook.settings import WEBHOOK_PATH
 
-pytestmark = pytest.mark.xdist_group("cdk")
+pytestmark = [pytest.mark.xdist_group("cdk"), pytest.mark.no_cover]
 
 ROOT = Path(__file__).parents[2]
 

@@ -7,6 +7,11 @@ from billhook.telemetry import logger
 from tests.privacy import PRIVATE
 
 
+def pytest_itemcollected(item):
+    """Coverage would triple their time, and the other tests must reach the code anyway."""
+    item.add_marker(pytest.mark.no_cover)
+
+
 @pytest.fixture
 def soak():
     """With SOAK=1 the long runs are at full size."""
