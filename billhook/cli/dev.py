@@ -1,7 +1,7 @@
 """`billhook dev`."""
 
 import signal
-import threading
+import time
 from contextlib import ExitStack, suppress
 from typing import Annotated
 
@@ -49,7 +49,9 @@ def dev(
         stack.enter_context(pipeline.working(workers))
         stack.enter_context(dev_file.announcing(running))
         (_describe if as_json else _greet)(running)
-        threading.Event().wait()
+        # A signal that reaches another thread would not wake one endless wait.
+        while True:
+            time.sleep(0.2)
 
 
 def _start(stack: ExitStack, port: int, stripe_api: str | None) -> tuple[Pipeline, dev_file.Dev]:

@@ -4,7 +4,7 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import pytest
 
@@ -46,6 +46,9 @@ def dev(folder, *arguments):
             yield output.read_text
         finally:
             process.terminate()
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(60)
+            process.kill()
     assert process.returncode == 0
     assert not (folder / ".billhook/dev.json").exists()
     assert_private(output.read_text())
@@ -106,6 +109,26 @@ def test_keys_in_dot_env_make_dev_read_that_stripe(folder, capsys):
         assert billing_at(running | running["deployment"]).user("t_1").active
         assert run(["trigger", "cancel"]) == 1
         assert "stripe trigger" in capsys.readouterr().err
+
+
+SIGNALS_ITS_OWN_THREAD = """
+import pathlib, signal, sys, threading, time
+from billhook.cli.app import run
+
+def interrupt():
+    while not pathlib.Path(".billhook/dev.json").exists():
+        time.sleep(0.1)
+    time.sleep(1)
+    signal.pthread_kill(threading.get_ident(), signal.SIGTERM)
+
+threading.Thread(target=interrupt, daemon=True).start()
+sys.exit(run(["dev", "--port", "0"]))
+"""
+
+
+def test_dev_stops_whichever_thread_gets_the_signal(folder):
+    subprocess.run([sys.executable, "-c", SIGNALS_ITS_OWN_THREAD], check=True, timeout=60)
+    assert not (folder / ".billhook/dev.json").exists()
 
 
 KEYS = b"STRIPE_SECRET_KEY=sk_test_1\nSTRIPE_WEBHOOK_SECRET=whsec_1\n"
