@@ -9,6 +9,7 @@ from unittest.mock import patch
 from benchmarks.design import Design
 from benchmarks.pollers import QueuePoller
 from billhook.functions.consumer import backoff, lanes
+from billhook.sync import read_ahead
 
 COPIES = 4, 2
 """For the live queue and for the bulk queue."""
@@ -16,12 +17,7 @@ HIDE_SECONDS = 10
 """For the stack's six minutes. A batch that outlasts it is worked twice at once."""
 BACKOFF_SECONDS = 1, 4
 """For the first minute and the longest fifteen."""
-LANES: dict[str, Any] = {
-    "WAVE_SECONDS": 2,
-    "RENEWAL_DELAY_SECONDS": 4,
-    "CROWDED_MESSAGES": 10,
-    "WORTH_A_PAGE": 1,
-}
+LANES: dict[str, Any] = {"RENEWAL_DELAY_SECONDS": 4, "CROWDED_MESSAGES": 10}
 """So that even this run's few renewals are read by the page, and their events follow closely."""
 
 _processes = multiprocessing.get_context("forkserver")
@@ -66,6 +62,7 @@ def _work(design: Design, queue_url: str, is_at_work: Any) -> None:
     os.environ.update(design.environment)
     backoff.FIRST_SECONDS, backoff.LONGEST_SECONDS = BACKOFF_SECONDS
     patch.multiple(lanes, **LANES).start()
+    patch.object(read_ahead, "WORTH_A_PAGE", 0).start()
     consumer = design.load("consumer")
 
     def watched(batch: Any, context: Any) -> Any:

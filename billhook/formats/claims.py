@@ -2,7 +2,7 @@
 
 import json
 import zlib
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from billhook.models import Subscription
 
 SIGNUP_SECONDS = 60
+RENEWAL_REASON = "subscription_cycle"
 RENEWAL_SECONDS = 6 * 3600
 """Stripe may renew a subscription this long after its period began."""
 
@@ -31,7 +32,7 @@ class Claim(Struct, frozen=True, kw_only=True, omit_defaults=True):
     is_signup: bool = False
     """A subscription that is new and has no metadata, so its Checkout probably names its user."""
     renewed_at: Count | None = None
-    """Set if the event is an ordinary renewal's: about when its invoice was created."""
+    """Set if the event looks like an ordinary renewal's: about when that took place."""
 
 
 class _Price(Struct):
@@ -62,28 +63,46 @@ class _Subscription(Struct):
 
 
 def claim_of(
-    kind: str, snapshot: Mapping[str, Any], changed: Container[str], event_created: object
+    kind: str, snapshot: Mapping[str, Any], previous: Mapping[str, Any], event_created: object
 ) -> Claim | None:
     """Return what an event's object of this kind claims, or None if that cannot be told.
 
-    `changed` names the fields that the event says have changed.
+    `previous` holds the earlier values of the fields that the event says have changed.
     """
     stated = {name: snapshot.get(name) for name in ("status", "attempt_count", "trial_end")}
-    if snapshot.get("billing_reason") == "subscription_cycle" and stated["status"] == "paid":
+    if snapshot.get("billing_reason") == RENEWAL_REASON and stated["status"] == "paid":
         stated["renewed_at"] = snapshot.get("created")
+    if kind == "intent" and _may_pay_an_invoice(snapshot):
+        stated["renewed_at"] = event_created
     try:
         claim = msgspec.convert(stated, Claim)
         if kind == "customer" and "metadata" in snapshot:
             return Claim(checksum=metadata_checksum(snapshot["metadata"]))
         if kind == "subscription" and "items" in snapshot:
             found, at = msgspec.convert((snapshot, event_created), tuple[_Subscription, Count])
-            return _with_terms(claim, found, at, status_changed="status" in changed)
+            return _with_terms(claim, found, at, same_terms=_has_same_terms(found, previous))
     except (msgspec.ValidationError, UnicodeError):
         return None
     return claim if claim.status else None
 
 
-def _with_terms(claim: Claim, found: _Subscription, at: int, *, status_changed: bool) -> Claim:
+def _may_pay_an_invoice(intent: Mapping[str, Any]) -> bool:
+    """Only an intent that names a user, or is captured by hand, has news of an order."""
+    is_plain = not intent.get("metadata") and intent.get("capture_method") != "manual"
+    return is_plain and bool(intent.get("customer"))
+
+
+def _has_same_terms(found: _Subscription, previous: Mapping[str, Any]) -> bool:
+    """Tell a renewal from an upgrade, which can begin a new period too."""
+    try:
+        before = msgspec.convert(previous.get("items", found.items), _Items)
+    except msgspec.ValidationError:
+        before = found.items
+    was, now = ({(e.price.id, e.quantity) for e in items.data} for items in (before, found.items))
+    return was == now and not previous.keys() & {"status", "metadata", "plan", "quantity"}
+
+
+def _with_terms(claim: Claim, found: _Subscription, at: int, *, same_terms: bool) -> Claim:
     items = found.items.data
     terms = [
         (e.price.id, e.quantity, e.current_period_end or found.current_period_end) for e in items
@@ -96,7 +115,7 @@ def _with_terms(claim: Claim, found: _Subscription, at: int, *, status_changed: 
         claim,
         checksum=_checksum(terms, ends, bool(found.pause_collection), found.metadata),
         is_signup=at - found.created < SIGNUP_SECONDS and not found.metadata,
-        renewed_at=at if has_renewed and claim.status == "active" and not status_changed else None,
+        renewed_at=at if has_renewed and claim.status == "active" and same_terms else None,
     )
 
 

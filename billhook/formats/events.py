@@ -100,8 +100,8 @@ def _event(envelope: _Envelope) -> Event:
         raise NotAnEvent("not_an_event")
     claim = None
     if route and envelope.data:
-        changed = envelope.data.previous_attributes or {}
-        claim = claim_of(route.object, about, changed, envelope.created)
+        previous = envelope.data.previous_attributes or {}
+        claim = claim_of(route.object, about, previous, envelope.created)
     scope = envelope.account or envelope.context or ""
     return Event(
         id=envelope.id,

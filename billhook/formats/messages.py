@@ -14,8 +14,10 @@ from billhook.formats.events import AccountPath, Event, Id
 from billhook.formats.routes import HISTORY_PREFIX, REPAIR, ROUTES
 
 FORMAT = 1
-READ_AHEAD = "billhook.read_ahead"
-RENEWAL_TYPES = ("customer.subscription.updated", "invoice.paid")
+RENEWAL_TYPES = (
+    *("customer.subscription.updated", "invoice.paid"),
+    *("payment_intent.processing", "payment_intent.succeeded"),
+)
 MAX_PAYLOAD_BYTES = 200_000
 """As a JSON string. The message then fits any SQS queue, and the log row DynamoDB's 400 KB."""
 
@@ -93,10 +95,10 @@ class Message(Struct, frozen=True, kw_only=True, omit_defaults=True):
         )
 
     @classmethod
-    def read_ahead(cls, renewal: "Message", since: int, now: datetime) -> Self:
-        """Ask for the renewals of that account from `since` on to be read by the page."""
-        message = cls._own(READ_AHEAD, "repair", renewal.account, None, now)
-        return replace(message, context=renewal.context, claim=Claim(renewed_at=since))
+    def read_ahead(cls, renewal: "Message", now: datetime) -> Self:
+        """Stand for a page of the renewals near one. It is never queued, and leaves no mark."""
+        message = cls._own("billhook.read_ahead", "repair", renewal.account, None, now)
+        return replace(message, context=renewal.context)
 
     @classmethod
     def _own(
@@ -135,12 +137,10 @@ class Message(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return self.source in ("webhook", "catch_up")
 
     @property
-    def renewed_at(self) -> int | None:
-        """About when the renewal was made, if the message may be about an ordinary one."""
-        if self.type not in (*RENEWAL_TYPES, READ_AHEAD):
-            return None
-        # A thin event does not tell a renewal from anything else.
-        return self.claim.renewed_at if self.claim else int(self.received_at.timestamp())
+    def may_be_renewal(self) -> bool:
+        """Whether it can be an ordinary renewal's event. A thin one does not say that it is not."""
+        is_ruled_out = self.claim is not None and self.claim.renewed_at is None
+        return self.is_from_stripe and self.type in RENEWAL_TYPES and not is_ruled_out
 
     @property
     def is_history(self) -> bool:

@@ -51,6 +51,12 @@ def is_older(subscription: Subscription, announce_from: datetime) -> bool:
     return subscription.created_at < announce_from and not subscription.test_clock_id
 
 
+def is_due_to_renew(subscription: Subscription, at: datetime) -> bool:
+    """Return whether it gives access and has come to the end of a period."""
+    ends = (each.current_period_end for each in subscription.items if each.current_period_end)
+    return subscription.active and any(end <= at for end in ends)
+
+
 def written(
     before: SubscriptionRow | None,
     row: SubscriptionRow,

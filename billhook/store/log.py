@@ -23,10 +23,6 @@ KEPT_ERRORS = 5
 UNPROCESSED = "attribute_not_exists(processed_at)"
 
 
-class _Claimed(msgspec.Struct):
-    """A row that says nothing but that it exists."""
-
-
 class Log:
     def __init__(self, table: Table) -> None:
         self.table = table
@@ -60,20 +56,6 @@ class Log:
                 ConditionExpression="attribute_exists(processed_at)",
                 ExpressionAttributeValues={":one": {"N": "1"}},
             )
-
-    def claim(self, account: str | None, name: str, now: datetime) -> bool:
-        """Return true to the first caller who asks for a name. It is forgotten after a day."""
-        expiry = {schema.TTL_ATTRIBUTE: int((now + timedelta(days=1)).timestamp())}
-        put = self.table.put_request(Key("cursor", account, name), _Claimed(), expiry)
-        try:
-            self.table.client.put_item(
-                TableName=self.table.name,
-                Item=put["Item"],
-                ConditionExpression="attribute_not_exists(pk)",
-            )
-        except self.table.client.exceptions.ConditionalCheckFailedException:
-            return False
-        return True
 
     def event_request(self, row: EventRow) -> "PutTypeDef":
         """Whether it marks the event or records a failure, it never replaces a mark."""

@@ -24,7 +24,8 @@ from billhook.formats.schema import BLANK, BY_LIST, BY_USER, Key, digest, user_l
 from billhook.models import Invoice, Order, Subscription
 from billhook.store.accounts import Accounts
 from billhook.store.log import Log
-from billhook.store.table import Table, sortable
+from billhook.store.renewals import Renewals
+from billhook.store.table import Table, sortable, unchanged_since
 from billhook.system.clock import Clock
 
 if TYPE_CHECKING:
@@ -41,6 +42,7 @@ class Store:
         self.state = Table(client, state_table, clock)
         self.log = Log(Table(client, log_table, clock))
         self.accounts = Accounts(self.state)
+        self.renewals = Renewals(self.log.table)
 
     def get(self, kind: type[Row], account: str | None, id: str) -> Row | None:
         return self.state.get(Key(ROW_KINDS[kind], account, id), kind)
@@ -95,7 +97,7 @@ class Store:
     ) -> "PutTypeDef":
         extra = sizes.shortened(row) if isinstance(row, AccessRow) else index_keys(account, row)
         put = self.state.put_request(Key(ROW_KINDS[type(row)], account, row.id), row, extra)
-        return {**put, **_unchanged_since(row.version - 1)}  # type: ignore[typeddict-item]
+        return {**put, **unchanged_since(row.version - 1)}  # type: ignore[typeddict-item]
 
 
 def index_keys(account: str | None, row: StateRow) -> dict[str, str]:
@@ -114,15 +116,6 @@ def index_keys(account: str | None, row: StateRow) -> dict[str, str]:
 def live_list(account: str | None) -> str:
     """Return the partition of `BY_LIST` that lists an account's live subscriptions."""
     return f"live#{account or BLANK}"
-
-
-def _unchanged_since(version: int) -> dict[str, Any]:
-    if version == 0:
-        return {"ConditionExpression": "attribute_not_exists(pk)"}
-    return {
-        "ConditionExpression": "version = :read",
-        "ExpressionAttributeValues": {":read": {"N": str(version)}},
-    }
 
 
 def _classify_error(response: Any, fences: int) -> Exception | None:

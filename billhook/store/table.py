@@ -140,6 +140,16 @@ def address(pk: str) -> dict[str, Any]:
     return {PARTITION_KEY: {"S": pk}, SORT_KEY: {"S": BLANK}}
 
 
+def unchanged_since(version: int) -> dict[str, Any]:
+    """The condition of a put, that the row still has this version. A missing row's is 0."""
+    if version == 0:
+        return {"ConditionExpression": "attribute_not_exists(pk)"}
+    return {
+        "ConditionExpression": "version = :read",
+        "ExpressionAttributeValues": {":read": {"N": str(version)}},
+    }
+
+
 def sortable(time: datetime) -> str:
     """A time as text of one length, so that an index sorts it in order."""
     return time.astimezone(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")

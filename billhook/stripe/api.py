@@ -17,6 +17,7 @@ API_VERSION = "2026-12-16.endive"
 TIMEOUT_SECONDS = (3, 8)
 """To connect, and to read."""
 PAGE_SIZE = 100
+SMALLEST_PAGE = 10
 
 T = TypeVar("T")
 Listed = TypeVar("Listed", bound=Object)
@@ -56,6 +57,7 @@ class StripeApi:
             http_client=transport or stripe.RequestsClient(timeout=TIMEOUT_SECONDS),
         )
         self.reads_per_second = reads_per_second
+        self.requests_sent = 0
         self._clock = clock
         self._free_at = clock.now()
 
@@ -94,6 +96,7 @@ class StripeApi:
         params["api_key"] = self.api_key()
         what = f"{method.upper()} {path.partition('?')[0]}"
         self._pace()
+        self.requests_sent += 1
         try:
             return decode(self._send(method, path, params), kind)
         except stripe.StripeError as error:
@@ -118,6 +121,15 @@ class StripeApi:
         self._free_at = start + timedelta(seconds=1 / self.reads_per_second)
         if start > now:
             self._clock.sleep((start - now).total_seconds())
+
+
+def smaller_page(size: int) -> int:
+    """Return the size to try after a failure. Expanded lists are slow, and Stripe limits them."""
+    return min(size, max(size // 2, SMALLEST_PAGE))
+
+
+def larger_page(size: int) -> int:
+    return min(size + SMALLEST_PAGE, PAGE_SIZE)
 
 
 def path_of(collection: str, id: str, *more: str) -> str:

@@ -190,6 +190,17 @@ class StatusTransitions(Struct, frozen=True):
     marked_uncollectible_at: Timestamp | None = None
 
 
+class Payment(Struct, frozen=True):
+    payment_intent: str | Object | None = None
+
+
+class InvoicePayment(Object, frozen=True, kw_only=True):
+    invoice: str | Object
+    status: str
+    is_default: bool = False
+    payment: Payment = Payment()
+
+
 class Invoice(Object, frozen=True, kw_only=True):
     status: str
     currency: str
@@ -211,15 +222,11 @@ class Invoice(Object, frozen=True, kw_only=True):
     status_transitions: StatusTransitions = StatusTransitions()
     test_clock: str | Object | None = None
     metadata: Metadata = None
+    payments: Page[InvoicePayment] | None = None
 
     @property
     def subscription(self) -> SubscriptionDetails | None:
         return self.parent.subscription_details if self.parent else None
-
-
-class InvoicePayment(Object, frozen=True, kw_only=True):
-    invoice: str | Object
-    status: str
 
 
 class OfPayment(Object, frozen=True, kw_only=True):

@@ -164,16 +164,23 @@ class StripeReader:
         return invoice
 
     def invoices_created(
-        self, since: int, before: int, starting_after: str | None, limit: int
+        self,
+        seconds: range,
+        *,
+        starting_after: str | None,
+        limit: int,
+        only_paid: bool,
+        with_payments: bool,
     ) -> Listing[Invoice]:
         """Return a page of the invoices created in a span, expanded as a single one is."""
         pages = self._pages(
             Invoice,
             INVOICES,
-            created={"gte": since, "lt": before},
+            created={"gte": seconds.start, "lt": seconds.stop},
+            status="paid" if only_paid else None,
             starting_after=starting_after,
             limit=limit,
-            expand=in_list(INVOICE_EXPANSIONS),
+            expand=in_list((*INVOICE_EXPANSIONS, *(["payments"] if with_payments else []))),
         )
         return next(pages)
 

@@ -224,6 +224,12 @@ def invoice(found: stripe.Invoice, user_id: str | None, fetched_at: datetime) ->
     )
 
 
+def own_intent_id(found: stripe.Invoice) -> str | None:
+    """Return the PaymentIntent that Stripe made for an invoice, if its payments were expanded."""
+    payments = found.payments.data if found.payments else ()
+    return next((id_of(each.payment.payment_intent) for each in payments if each.is_default), None)
+
+
 def status_since(found: stripe.Invoice) -> datetime:
     """Return when an invoice got its present status."""
     times = found.status_transitions

@@ -21,7 +21,7 @@ from billhook.sync import calls, copies
 from billhook.sync.attempt import Attempt, Result, retrying
 from billhook.sync.customer import Copy
 from billhook.sync.intake import Intake
-from billhook.sync.read_ahead import read_ahead
+from billhook.sync.read_ahead import ReadAhead
 from billhook.sync.sequence import sync
 from billhook.sync.subjects import subject_of
 from billhook.sync.users import confirming_revokes
@@ -34,6 +34,7 @@ class Sync:
     def __init__(self, parts: Parts) -> None:
         self._parts = parts
         self.prepare = Intake(parts).prepare
+        self.read_ahead = ReadAhead(parts).around
 
     def process(self, message: Message) -> Result:
         """Apply a prepared message once, however often and in whatever order it comes."""
@@ -51,10 +52,6 @@ class Sync:
         checkouts = [translate.checkout(each, self._parts.policy.user_id_key) for each in sessions]
         attempt = Attempt(self._parts, message)
         return copies.apply_copy(attempt, Copy(customer, span), checkouts, may_be_first=True)
-
-    def read_ahead(self, message: Message, has_time: Callable[[], bool]) -> int:
-        """Sync a window of renewals from the invoice list, and return how many there were."""
-        return read_ahead(self._parts, message, has_time)
 
     def return_from_checkout(
         self, account: str | None, session_id: str, expected_user: str | None

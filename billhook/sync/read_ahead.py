@@ -1,27 +1,31 @@
 """Syncing a backlog of renewals from the invoice list, a hundred for one read.
 
-It is only ever a short cut. Whatever it leaves undone, each renewal's own events do singly.
+A renewal that needed a read of its own shows where the backlog is: its neighbours in the list are
+queued too. This is only ever a short cut. What it leaves undone, each event does singly.
 """
 
-from collections.abc import Callable
 from contextlib import suppress
+from datetime import datetime, timedelta
 
-from billhook.errors import BillhookError, StripeRateLimited, StripeUnavailable
+from billhook.errors import BillhookError, StripeFailure, StripeRateLimited, StripeUnavailable
+from billhook.formats.claims import RENEWAL_REASON
 from billhook.formats.messages import Message
 from billhook.formats.rows import InvoiceRow
 from billhook.rules.fences import Span
-from billhook.stripe import api, objects
+from billhook.store.renewals import Window
+from billhook.stripe import api, objects, translate
 from billhook.sync.attempt import Attempt
 from billhook.sync.copies import apply_copy
 from billhook.sync.customer import Copy
 from billhook.sync.invoice import Fetched, InvoiceSubject
 from billhook.sync.sequence import sync
+from billhook.sync.windows import WINDOW_SECONDS, take_window
 from billhook.sync.wiring import Parts
 
-WINDOW_SECONDS = 5
-"""One message asks for the invoices that were created in this time."""
-TRIES = 5
-SMALLEST_PAGE = 10
+COLLECTED_LATER = timedelta(minutes=5)
+"""Stripe pays a renewal about an hour after it. By then only the paid invoices are of use."""
+WORTH_A_PAGE = 3
+SINGLES_AFTER_A_POOR_PAGE = 10
 
 
 class _AlreadyStored(BillhookError):
@@ -41,44 +45,94 @@ class _ListedInvoice(InvoiceSubject):
         return self.complete(None, self._found, self._span)
 
 
-def read_ahead(parts: Parts, message: Message, has_time: Callable[[], bool]) -> int:
-    """Sync the renewals of the message's window while there is time. Return how many there were."""
-    assert message.renewed_at is not None
-    attempt = Attempt(parts, message)
-    since, count, last_id = message.renewed_at, 0, None
-    while has_time():
-        page, span = _read_page(attempt, since, last_id)
-        for invoice in page.data:
-            if invoice.billing_reason == "subscription_cycle" and has_time():
-                count += 1
-                with suppress(BillhookError):
-                    _sync_renewal(attempt, invoice, span)
-        if not (page.has_more and (last_id := page.last_id)):
-            break
-    return count
+class ReadAhead:
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+        self._renewals = parts.store.renewals
+        self._page_size = api.PAGE_SIZE
+        self._singles_due = 0
 
-
-def _read_page(
-    attempt: Attempt, since: int, last_id: str | None
-) -> tuple[objects.Listing[objects.Invoice], Span]:
-    clock, size = attempt.clock, api.PAGE_SIZE
-    for tries_left in reversed(range(TRIES)):
-        began_at = clock.now()
+    def around(self, message: Message, deadline: datetime) -> int | None:
+        """Sync a page of the renewals near a processed one. Return how many, if a page was read."""
+        if self._singles_due:
+            self._singles_due -= 1
+            return None
+        clock, created = self._parts.clock, self._invoice_created(message)
+        window = created and take_window(self._renewals, clock, message, created, deadline)
+        if not (created and window):
+            return None
+        attempt = Attempt(self._parts, Message.read_ahead(message, clock.now()))
+        only_paid = message.received_at.timestamp() - created > COLLECTED_LATER.total_seconds()
         try:
-            page = attempt.stripe.invoices_created(since, since + WINDOW_SECONDS, last_id, size)
-            break
-        except (StripeRateLimited, StripeUnavailable):
-            if not tries_left:
-                raise
-            # An expanded list is slow, and Stripe limits how many run at once.
-            size = min(size, max(size // 2, SMALLEST_PAGE))
-            clock.sleep(1)
-    return page, Span(began_at, clock.now())
+            invoices, span = self._read_page(attempt, window, only_paid=only_paid)
+            synced = _sync_page(attempt, invoices, span, deadline)
+        finally:
+            self._renewals.leave_window(message.account, window)
+        # A later window or page may be poor only because the crowd ends there.
+        if window.start <= created and not window.last_id and synced < WORTH_A_PAGE:
+            self._singles_due = SINGLES_AFTER_A_POOR_PAGE
+        return synced
+
+    def _invoice_created(self, message: Message) -> int | None:
+        """Return about when the renewal's invoice was made, if a page could have served it."""
+        if message.type == "invoice.paid" and message.object_id:
+            row = self._parts.store.get(InvoiceRow, message.account, message.object_id)
+            is_renewal = row and row.billing_reason == RENEWAL_REASON
+            return int(row.created_at.timestamp()) if row and is_renewal else None
+        if message.type != "customer.subscription.updated" or self._parts.policy.entitlements:
+            return None
+        return message.claim.renewed_at if message.claim else int(message.received_at.timestamp())
+
+    def _read_page(
+        self, attempt: Attempt, window: Window, *, only_paid: bool
+    ) -> tuple[list[objects.Invoice], Span]:
+        account, began_at = attempt.message.account, attempt.clock.now()
+        try:
+            page = attempt.stripe.invoices_created(
+                range(window.start, window.start + WINDOW_SECONDS),
+                starting_after=window.last_id,
+                limit=self._page_size,
+                only_paid=only_paid,
+                with_payments=attempt.policy.payment_intents,
+            )
+        except StripeFailure as error:
+            may_pass = isinstance(error, StripeRateLimited | StripeUnavailable)
+            if may_pass and self._page_size > api.SMALLEST_PAGE:
+                self._page_size = api.smaller_page(self._page_size)
+            else:
+                self._singles_due = SINGLES_AFTER_A_POOR_PAGE
+            if may_pass:
+                self._renewals.offer_page(account, window, window.last_id)
+            raise
+        span = Span(began_at, attempt.clock.now())
+        self._page_size = api.larger_page(self._page_size)
+        if page.has_more and page.last_id:
+            self._renewals.offer_page(account, window, page.last_id)
+        return page.data, span
 
 
-def _sync_renewal(attempt: Attempt, invoice: objects.Invoice, span: Span) -> None:
+def _sync_page(
+    attempt: Attempt, invoices: list[objects.Invoice], span: Span, deadline: datetime
+) -> int:
+    renewals = [each for each in invoices if each.billing_reason == RENEWAL_REASON]
+    stored = attempt.store.get_many(InvoiceRow, attempt.message.account, (e.id for e in renewals))
+    synced = 0
+    # Oldest first, as their events are queued.
+    for invoice in reversed(renewals):
+        if invoice.id not in stored and attempt.clock.now() < deadline:
+            with suppress(BillhookError):
+                synced += _sync_renewal(attempt, invoice, span)
+    return synced
+
+
+def _sync_renewal(attempt: Attempt, invoice: objects.Invoice, span: Span) -> bool:
+    """Store an invoice's customer, and the invoice if it is paid. Tell if either was news."""
     if not isinstance(invoice.customer, objects.Customer):
-        return
+        return False
     verdict = apply_copy(attempt, Copy(invoice.customer, span), may_be_first=True)
-    if verdict != "needs_user" and invoice.status == "paid" and not invoice.lines.has_more:
-        sync(_ListedInvoice(attempt, invoice, span), main=False)
+    if verdict == "needs_user" or invoice.status != "paid" or invoice.lines.has_more:
+        return verdict == "applied"
+    sync(_ListedInvoice(attempt, invoice, span), main=False)
+    if intent_id := translate.own_intent_id(invoice):
+        attempt.store.renewals.note_payment(attempt.message.account, intent_id, span.ended_at)
+    return True

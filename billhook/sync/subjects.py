@@ -39,6 +39,8 @@ def _sale_of(attempt: Attempt, route: Route, id: str) -> Subject[Any, Any] | Non
     if not intent_id:
         return None
     after_sale = not is_intent or attempt.message.type == f"{HISTORY_PREFIX}payment"
+    if not after_sale and attempt.store.renewals.has_payment(attempt.message.account, intent_id):
+        return None
     claim = attempt.stored(PaymentRow, intent_id) if attempt.policy.payment_intents else None
     claimed_by_session = claim.order_id if claim and claim.order_id != intent_id else None
     if session_id := claimed_by_session or stripe.session_id_of(intent_id):

@@ -8,14 +8,16 @@ from billhook.formats.settings import MAX_RECEIVES
 FIRST_SECONDS = 60
 LONGEST_SECONDS = 15 * 60
 LASTING_RECEIVES = 5
-QUICK_RECEIVES = 2
+QUICK_RECEIVES = 4
 
 
 def seconds(receives: int, error: Exception | None = None) -> int:
     """Return how long a message waits after it has been received so often."""
-    if isinstance(error, StripeRateLimited) and receives <= QUICK_RECEIVES:
-        # Stripe counts by the second, and a new payer may be waiting.
-        return random.randint(1, 2)
+    if isinstance(error, StripeRateLimited):
+        if receives <= QUICK_RECEIVES:
+            # Stripe counts by the second, and a new payer may be waiting.
+            return random.randint(1, 2)
+        receives -= QUICK_RECEIVES
     longest: int = min(FIRST_SECONDS * 2 ** (receives - 1), LONGEST_SECONDS)
     return round(longest * random.uniform(0.8, 1))
 

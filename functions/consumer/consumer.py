@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import suppress
+from datetime import datetime, timedelta
 from typing import Any
 
 from aws_lambda_powertools.utilities.batch import (
@@ -19,24 +20,22 @@ from billhook.aws.telemetry import Telemetry, describe
 from billhook.errors import (
     PermissionMissing,
     ReadLags,
-    StripeFailure,
+    StripeRateLimited,
     UnknownFormat,
     UnreadableMessage,
 )
-from billhook.formats.messages import READ_AHEAD, Message
+from billhook.formats.messages import Message
 from billhook.formats.metrics import Metric
 from billhook.formats.routes import ROUTES, SubjectKind
 from billhook.formats.rows import Failure
-from billhook.formats.settings import BULK_CONSUMERS, LIVE_CONSUMERS, ConsumerSettings
+from billhook.formats.settings import ConsumerSettings
 from billhook.functions.consumer import backoff
 from billhook.functions.consumer.lanes import Lanes
 from billhook.sync import Sync, wiring
 from billhook.system.clock import Clock
 
-DEADLINE_MARGIN_MILLISECONDS = 25_000
+DEADLINE_MARGIN = timedelta(seconds=25)
 """Room for a message whose reads from Stripe run into their timeouts."""
-GIVING_WAY = 1 / 4
-"""The share of its pace that the bulk lane keeps while live events wait."""
 
 
 class _Returned(Exception):
@@ -53,9 +52,8 @@ class Consumer:
         sqs = client("sqs")
         self._live = Queue(sqs, settings.queue_url)
         bulk = Queue(sqs, settings.bulk_queue_url) if settings.bulk_queue_url else None
-        self._lanes = Lanes(self._live, bulk, self._log, clock, settings.reads_per_second)
+        self._lanes = Lanes(self._live, bulk, parts.store, clock, settings.reads_per_second)
         self._stripe = parts.stripe
-        self._reads_per_second = settings.reads_per_second
         self._dlq = Queue(sqs, settings.dlq_url)
         self._clock = clock
         self._telemetry = Telemetry(settings.deployment)
@@ -66,56 +64,53 @@ class Consumer:
         return process_partial_response({"Records": records}, self._work, processor, context)
 
     def _work(self, record: SQSRecord, lambda_context: LambdaContext) -> None:
-        def has_time() -> bool:
-            return lambda_context.get_remaining_time_in_millis() >= DEADLINE_MARGIN_MILLISECONDS
-
+        time_left = timedelta(milliseconds=lambda_context.get_remaining_time_in_millis())
         queue = self._queue_of(record)
-        if not has_time():
+        if time_left < DEADLINE_MARGIN:
             # This uses up a receive too. While Stripe times out it happens to most of each batch,
             # and without a backoff their receives would not outlast the outage.
             receives = _receives(record)
             wait = backoff.seconds(receives) if receives > 1 else 0
             queue.show_again(record.receipt_handle, after_seconds=wait)
             raise _Returned
-        self._stripe.reads_per_second = self._pace_for(queue)
-        message = None
+        deadline = self._clock.now() + time_left - DEADLINE_MARGIN
+        self._stripe.reads_per_second = self._lanes.pace_of(queue)
+        message, requests_before = None, self._stripe.requests_sent
         try:
             message = Message.decode(record.body)
             message = self._sync.prepare(message)
             may_move = queue is self._live and _receives(record) == 1
-            if message.type == READ_AHEAD:
-                self._read_ahead(message, has_time)
-            elif not (may_move and self._lanes.move_to_bulk(message)):
+            if not (may_move and self._lanes.move_to_bulk(message)):
                 self._process(message)
         except Exception as error:  # noqa: BLE001 - Whatever it was, the message must back off.
             self._fail(record, message, error)
+            return
+        needed_a_read = self._stripe.requests_sent > requests_before
+        if queue is not self._live and message.may_be_renewal and needed_a_read:
+            self._read_ahead(message, deadline)
 
     def _queue_of(self, record: SQSRecord) -> Queue:
         return self._lanes.queue_of(record.get("eventSourceARN"))
-
-    def _pace_for(self, queue: Queue) -> float:
-        """The bulk lane may read as fast as the live one, but only while that is idle."""
-        if queue is self._live:
-            return self._reads_per_second
-        pace = self._reads_per_second * LIVE_CONSUMERS / BULK_CONSUMERS
-        return pace * GIVING_WAY if self._lanes.live_messages() else pace
 
     def _process(self, message: Message) -> None:
         result = self._sync.process(message)
         facts = {name: value for name, value in result._asdict().items() if value}
         self._telemetry.info("Event processed", Metric.EVENTS_PROCESSED, **_ids(message), **facts)
 
-    def _read_ahead(self, message: Message, has_time: Callable[[], bool]) -> None:
+    def _read_ahead(self, message: Message, deadline: datetime) -> None:
         try:
-            renewals = self._sync.read_ahead(message, has_time)
-        except StripeFailure as error:
-            # Not worth a retry: by then the renewals' own events have been worked singly.
-            self._telemetry.warn("Page failed", cause=error.cause, detail=str(error))
-        else:
+            renewals = self._sync.read_ahead(message, deadline)
+        except Exception as error:  # noqa: BLE001 - The message is done, and this is a short cut.
+            cause, detail = describe(error)
+            self._telemetry.warn("Page failed", cause=cause, detail=detail)
+            return
+        if renewals is not None:
             self._telemetry.info("Page synced", account=message.account, renewals=renewals)
 
     def _fail(self, record: SQSRecord, message: Message | None, error: Exception) -> None:
         receives = _receives(record)
+        if isinstance(error, StripeRateLimited):
+            self._lanes.note_rate_limit()
         # Catch-up queues a parked event again, once the key has the permission.
         parked = isinstance(error, PermissionMissing)
         dead = not parked and backoff.is_exhausted(error, receives)

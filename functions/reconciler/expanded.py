@@ -11,8 +11,6 @@ from billhook.stripe import api
 from billhook.stripe.api import Listed, Scope
 from billhook.stripe.objects import Listing
 
-SMALLEST_PAGE = 10
-GROWTH = 10
 PAUSE_SECONDS = 0.5
 
 
@@ -29,8 +27,8 @@ def read_page(
             kind, path, scope, limit=size, starting_after=position.starting_after, **params
         )
     except (StripeUnavailable, StripeRateLimited):
-        if size <= SMALLEST_PAGE:
+        if size <= api.SMALLEST_PAGE:
             raise
         run.clock.sleep(PAUSE_SECONDS)
-        return None, replace(position, page_size=max(size // 2, SMALLEST_PAGE))
-    return page, replace(position, page_size=min(size + GROWTH, api.PAGE_SIZE))
+        return None, replace(position, page_size=api.smaller_page(size))
+    return page, replace(position, page_size=api.larger_page(size))

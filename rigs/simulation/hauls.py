@@ -3,12 +3,14 @@
 `Network` states the latencies. The subscribers are older than billhook and not stored yet.
 """
 
+import heapq
 import itertools
 import random
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from billhook.models import Invoice, Subscription
 from rigs.simulation.dynamodb import Write
@@ -19,6 +21,8 @@ HOUR = 3600
 MONTH_AGO = int(START.timestamp()) - 30 * 24 * HOUR
 RENEWALS_AN_HOUR = 100_000
 SIGNUP_GAP_SECONDS = 5
+AN_HOUR_LATER = (HOUR, HOUR + 300)
+"""Stripe collects a renewal about an hour after it. How much that varies is assumed."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +32,7 @@ class Outcome:
     longest_renewal_wait: float
     """In seconds, from the arrival of a renewal's event to its processed mark."""
     signup_waits: list[float]
-    """For each new payer, the seconds from the first event to access. Infinite if it never came."""
+    """For each new payer, the seconds from the payment to access. Infinite if it never came."""
     stripe_reads: int
     """All requests to Stripe, refused ones and the new payers' included."""
     rate_limited: int
@@ -38,15 +42,23 @@ class Outcome:
     """The subscribers whose access, new period or paid invoice is not stored in the end."""
 
 
-def renewals(count: int = RENEWALS_AN_HOUR, *, app_reads: tuple[int, int] = (5, 20)) -> Outcome:
+def renewals(
+    count: int = RENEWALS_AN_HOUR,
+    *,
+    app_reads: tuple[int, int] = (5, 20),
+    paid_after: tuple[float, float] | None = None,
+    **settings: Any,
+) -> Outcome:
     """Renewals at 100,000 an hour, with new payers, while the app takes part of the rate limit.
 
-    `app_reads` are the least and the most that the app reads of an endpoint in a second.
+    `app_reads` are the least and the most that the app reads of an endpoint in a second, and
+    `paid_after` the same for the seconds until an invoice is paid, if that is not at once.
     """
-    haul = Haul()
+    haul = Haul(**settings)
     haul.network.weather = SharedRateLimit(haul.scheduler, app_reads)
     haul.add_subscribers(count)
-    return haul.run(partial(haul.renew, seconds=HOUR * count / RENEWALS_AN_HOUR), signups=True)
+    seconds = HOUR * count / RENEWALS_AN_HOUR
+    return haul.run(partial(haul.renew, seconds=seconds, paid_after=paid_after), signups=True)
 
 
 def backfill(count: int = 10_000, *, signups: bool = True) -> Outcome:
@@ -65,9 +77,9 @@ def outage(fault: str, count: int = 300, *, consumers: int = CONSUMERS) -> Outco
 
 
 class Haul(Pipeline):
-    def __init__(self) -> None:
+    def __init__(self, **settings: Any) -> None:
         random.seed(0)
-        super().__init__(packed=True)
+        super().__init__(packed=True, **settings)
         self.account = self.stripe.platform
         self.dynamodb.on_write = self._note
         self._subscriptions: list[str] = []
@@ -91,14 +103,26 @@ class Haul(Pipeline):
         self.stripe.take_events()
         self.scheduler.now = START.timestamp()
 
-    def renew(self, clock: Worker, seconds: float) -> None:
+    def renew(
+        self, clock: Worker, seconds: float, paid_after: tuple[float, float] | None = None
+    ) -> None:
         """Renew everybody at an even rate, in no particular order."""
-        for id in random.sample(self._subscriptions, len(self._subscriptions)):
-            self._invoices[id] = self.account.renew(id)
-            events = list(filter(self.is_subscribed, self.stripe.take_events()))
-            self._renewal_events.update({f"event#-#{e.id}": self.scheduler.now for e in events})
-            self.deliver(events)
-            clock.sleep(seconds / len(self._subscriptions))
+        ids = random.sample(self._subscriptions, len(self._subscriptions))
+        due = [(self.scheduler.now + seconds * n / len(ids), id) for n, id in enumerate(ids)]
+        while due:
+            at, id = heapq.heappop(due)
+            clock.sleep(max(0, at - self.scheduler.now))
+            if id in self._invoices:
+                self.account.retry_invoice(self._invoices[id], paid=True)
+            elif paid_after:
+                # It stands for a draft, whose payment has not begun and so has no event.
+                self._invoices[id] = self.account.renew(id, outcome="processing")
+                heapq.heappush(due, (at + random.uniform(*paid_after), id))
+            else:
+                self._invoices[id] = self.account.renew(id)
+            sent = (e for e in self.stripe.take_events() if e.type != "payment_intent.processing")
+            for message in self.deliver(sent):
+                self._renewal_events[f"event#-#{message.event_id}"] = self.scheduler.now
 
     def backfill(self, worker: Worker) -> None:
         """Call the reconciler as `billhook backfill` does."""
@@ -134,11 +158,24 @@ class Haul(Pipeline):
         )
 
     def _sign_up(self, clock: Worker) -> None:
+        """By turns through Checkout, and through the app's own form, where paying takes a while."""
         for number in itertools.count():
+            user = f"new_{number}"
+            form = self._open_form(user) if number % 2 else None
             clock.sleep(SIGNUP_GAP_SECONDS * random.uniform(0.5, 1.5))
-            self.account.subscribe(reference=f"new_{number}")
-            self._new_payers[f"user#-#new_{number}"] = self.scheduler.now
+            if form:
+                self.account.update_subscription(form, status="active")
+                self.account.send_first_invoice(form)
+            else:
+                self.account.subscribe(reference=user)
+            self._new_payers[f"user#-#{user}"] = self.scheduler.now
             self.deliver()
+
+    def _open_form(self, user: str) -> str:
+        customer = self.account.create_customer({"user_id": user})
+        subscription = self.account.create_subscription(customer, status="incomplete")
+        self.deliver()
+        return subscription
 
     def _note(self, write: Write) -> None:
         for _, item in write:

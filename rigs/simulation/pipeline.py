@@ -52,11 +52,15 @@ SETTINGS: dict[str, Any] = {
 
 
 class Pipeline:
-    """A deployment. `settings` replace those in `SETTINGS`, and `packed` saves memory."""
+    """A deployment. `settings` replace those in `SETTINGS`, and `packed` saves memory.
+
+    With `thin`, its endpoint takes thin events.
+    """
 
     stripe_api: type[StripeApi] = StripeApi
 
-    def __init__(self, *, packed: bool = False, **settings: Any) -> None:
+    def __init__(self, *, packed: bool = False, thin: bool = False, **settings: Any) -> None:
+        self.thin = thin
         self.settings = SETTINGS | settings
         self._config = msgspec.convert(self.settings, StripeReaderSettings)
         self.scheduler = scheduler = Scheduler()
@@ -89,11 +93,13 @@ class Pipeline:
     def is_subscribed(self, event: Event) -> bool:
         return routes.is_wanted(event.type, self._config) and not event.thin_only
 
-    def deliver(self, sent: Iterable[Event] | None = None) -> None:
+    def deliver(self, sent: Iterable[Event] | None = None) -> list[Message]:
         """Queue events as the receiver would, by default Stripe's new ones."""
-        for event in self.stripe.take_events() if sent is None else sent:
-            if self.is_subscribed(event):
-                self.queue.send(self.message(event.snapshot()).encode())
+        wanted = filter(self.is_subscribed, self.stripe.take_events() if sent is None else sent)
+        messages = [self.message(each.thin() if self.thin else each.snapshot()) for each in wanted]
+        for message in messages:
+            self.queue.send(message.encode())
+        return messages
 
     def consumer(self, worker: Worker) -> Callable[[int, Queue], None]:
         """A job that does what Lambda's event source does, for one batch from a queue."""

@@ -1,18 +1,22 @@
 """A backlog of renewals is read by the page, and keeps no new payer waiting."""
 
+import random
+
 import pytest
 
-from billhook import Invoice, Subscription
+from billhook import Invoice, Order, Subscription
+from billhook.errors import StripeRateLimited
 from billhook.formats.messages import Message
+from billhook.functions.consumer import backoff
 from rigs.simulation.scheduler import START
 from tests.sync.conftest import World
 
 DAY = 86_400
 
 
-def renewing(count, **named):
+def renewing(count, *, named=None, outcome="paid", gap=0, **settings):
     """A world in which so many older subscribers have just renewed, and their invoices."""
-    world, start = World(), START.timestamp()
+    world, start = World(**settings), START.timestamp()
     world.scheduler.now = start - 30 * DAY
     account = world.account
     signups = [
@@ -20,7 +24,11 @@ def renewing(count, **named):
     ]
     world.stripe.take_events()
     world.scheduler.now = start
-    return world, {account.renew(each.subscription): each.subscription for each in signups}
+    invoices = {}
+    for each in signups:
+        invoices[account.renew(each.subscription, outcome=outcome)] = each.subscription
+        world.scheduler.now += gap
+    return world, invoices
 
 
 def assert_all_renewed(world, invoices):
@@ -33,8 +41,9 @@ def assert_all_renewed(world, invoices):
     assert not world.dlq.bodies
 
 
-def test_a_backlog_costs_a_fraction_of_a_read_a_renewal_and_a_new_payer_goes_first():
-    world, invoices = renewing(150)
+@pytest.mark.parametrize("thin", [False, True])
+def test_a_backlog_costs_a_fraction_of_a_read_a_renewal_and_a_new_payer_goes_first(thin):
+    world, invoices = renewing(150, thin=thin)
     world.deliver()
     world.account.subscribe(reference="new")
     world.deliver()
@@ -43,6 +52,83 @@ def test_a_backlog_costs_a_fraction_of_a_read_a_renewal_and_a_new_payer_goes_fir
     world.play()
     assert_all_renewed(world, invoices)
     assert len(world.stripe.reads) < 0.5 * len(invoices)
+
+
+@pytest.mark.parametrize("payment_intents", [False, True])
+@pytest.mark.parametrize("thin", [False, True])
+def test_invoices_that_are_paid_an_hour_later_in_any_order_are_read_by_the_page(
+    thin, payment_intents
+):
+    world, invoices = renewing(
+        400, outcome="processing", gap=1 / 25, thin=thin, payment_intents=payment_intents
+    )
+    world.play(e for e in world.stripe.take_events() if e.type.startswith("customer."))
+    world.scheduler.now += 3600
+    world.stripe.reads.clear()
+    for invoice in random.Random(0).sample(sorted(invoices), len(invoices)):
+        world.account.retry_invoice(invoice, paid=True)
+    world.play()
+    assert_all_renewed(world, invoices)
+    singly = len(invoices) * (3 if payment_intents else 1)
+    assert len(world.stripe.reads) < singly / 2
+
+
+def test_a_sparse_backlog_wastes_few_reads_on_pages():
+    world, invoices = renewing(150, gap=20)
+    world.play()
+    assert_all_renewed(world, invoices)
+    pages = [each for each in world.stripe.reads if each == "/v1/invoices"]
+    assert 0 < len(pages) < 0.15 * len(world.stripe.reads)
+
+
+@pytest.mark.parametrize("thin", [False, True])
+@pytest.mark.parametrize(
+    ("before", "deed"),
+    [
+        (
+            {"status": "incomplete"},
+            lambda account, id: account.update_subscription(id, status="active"),
+        ),
+        ({"prices": ["free"]}, lambda account, id: upgrade_with_a_new_period(account, id)),
+    ],
+    ids=["first payment", "upgrade from a free plan"],
+)
+def test_a_payer_whose_event_has_a_renewals_type_does_not_wait_with_them(before, deed, thin):
+    world, _ = renewing(150, thin=thin)
+    crowd = world.stripe.take_events()
+    customer = world.account.create_customer({"user_id": "new"})
+    subscription = world.account.create_subscription(customer, **before)
+    world.play()
+    world.scheduler.now += 60
+    deed(world.account, subscription)
+    began = world.scheduler.now
+    world.deliver([*crowd, *world.stripe.take_events()])
+    world.scheduler.run(world.workers, until=lambda: world.user("new").has("pro"))
+    assert world.bulk_queue.sent > 150
+    assert world.scheduler.now - began < 10
+
+
+def upgrade_with_a_new_period(account, id):
+    stored = account.subscriptions[id]
+    item = account.new_item(stored, account.price("pro")) | {"current_period_start": account.now()}
+    account.update_subscription(id, items=stored["items"] | {"data": [item]})
+
+
+def test_an_order_does_not_wait_with_the_renewals_payments():
+    world, _ = renewing(150, payment_intents=True)
+    intent = world.account.create_payment_intent(
+        customer=world.account.create_customer(), metadata={"user_id": "new"}
+    )
+    world.deliver()
+    world.scheduler.run(world.workers, until=lambda: world.store.get(Order, None, intent))
+    assert world.bulk_queue.sent > 300
+    assert world.scheduler.elapsed < 10
+
+
+def test_a_rate_limit_is_tried_again_within_seconds_and_then_backs_off_from_the_start():
+    waits = [backoff.seconds(receives, StripeRateLimited()) for receives in range(1, 7)]
+    assert max(waits[:4]) <= 2
+    assert 48 <= waits[4] <= 60 < waits[5] <= 120
 
 
 def test_a_few_renewals_stay_in_the_live_queue():
@@ -54,7 +140,7 @@ def test_a_few_renewals_stay_in_the_live_queue():
 
 @pytest.mark.parametrize("trouble", ["large pages", "all pages", "no user in the page"])
 def test_what_a_page_cannot_settle_is_synced_singly(trouble):
-    world, invoices = renewing(50, **{"reference": "u_1"} if trouble.startswith("no") else {})
+    world, invoices = renewing(50, named={"reference": "u_1"} if trouble.startswith("no") else None)
     if trouble == "large pages":
         world.stripe.faults.expanded_page_limit = 30
     elif trouble == "all pages":
@@ -67,13 +153,12 @@ def test_what_a_page_cannot_settle_is_synced_singly(trouble):
 def test_a_payer_who_pays_up_is_no_renewal_and_is_never_moved():
     world, invoices = renewing(1)
     [subscription] = invoices.values()
-    assert [bool(world.message(e.snapshot()).renewed_at) for e in world.stripe.take_events()] == [
-        True,
-        True,
-    ]
+    assert [world.message(e.snapshot()).may_be_renewal for e in world.stripe.take_events()] == [
+        True
+    ] * 2
     for status in ("unpaid", "active"):
         world.account.update_subscription(subscription, status=status)
-    assert not any(world.message(e.snapshot()).renewed_at for e in world.stripe.take_events())
+    assert not any(world.message(e.snapshot()).may_be_renewal for e in world.stripe.take_events())
 
 
 def test_a_failure_in_the_bulk_lane_backs_off_there(hook):

@@ -23,7 +23,7 @@ from billhook.sync.order import CheckoutSubject
 
 
 def refetch_then_upsert(wrap):
-    @wrap(state, "_unchanged_since")
+    @wrap(state, "unchanged_since")
     def _(real, version):
         return {}
 

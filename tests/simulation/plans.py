@@ -190,11 +190,16 @@ class _Author(random.Random):
         return [*begin, Reconcile("sweep"), *pages, second, Run(worker), Run(RECONCILER)]
 
     def change_during_a_backlog(self):
-        """A renewal moves to the bulk queue, and a consumer holds the page that it is in."""
+        """Renewals move to the bulk queue. One is read singly, and then a page with the other."""
         customer, (reader, other, _) = self.customer(), self.order()
-        renewal = [Happen(customer, "be_billed"), Run(reader), Run(reader), Wait(13)]
+        delivery = self.choice(["once", "thin"])
+        renewals = [
+            Happen(each, "be_billed", None, delivery) for each in (self.customer(), customer)
+        ]
+        moving = [*self.calm(), *renewals, *[Run(reader)] * 4, Wait(46)]
         change = self.happen(self.choice(SUBSCRIBING), customer)
-        return [*renewal, Run(reader, "after stripe"), change, Run(other), Run(reader)]
+        reading = [Run(reader, "after stripe")] * 2
+        return [*moving, *reading, change, *[Run(other)] * self.randint(1, 3), Run(reader)]
 
     def change_and_change_back(self):
         change = Happen(self.customer(), "add_or_drop_a_seat")

@@ -15,6 +15,7 @@ from billhook.functions.consumer import lanes
 from billhook.functions.reconciler import sweep
 from billhook.rules import steps
 from billhook.stripe import api
+from billhook.sync import read_ahead
 from rigs.simulation.pipeline import Pipeline
 from rigs.simulation.scheduler import START, Worker
 from rigs.simulation.sqs import Queue
@@ -92,8 +93,9 @@ class Schedule(Pipeline):
         if self.world.bulk_sweeps:
             cleanup.enter_context(patch.object(sweep, "FEW", 0))
         if self.world.crowded:
-            thresholds = {"CROWDED_MESSAGES": 0, "LATE": timedelta(seconds=-1), "WORTH_A_PAGE": 1}
+            thresholds = {"CROWDED_MESSAGES": 0, "LATE": timedelta(seconds=-1)}
             cleanup.enter_context(patch.multiple(lanes, **thresholds))
+            cleanup.enter_context(patch.object(read_ahead, "WORTH_A_PAGE", 0))
         for worker in self.workers:
             cleanup.callback(worker.kill)
         return self

@@ -2,6 +2,8 @@
 
 import statistics
 
+import pytest
+
 from rigs.simulation import hauls
 from rigs.simulation.pipeline import CONSUMERS
 
@@ -12,8 +14,9 @@ def report(outcome):
     return outcome
 
 
-def test_six_hours_of_errors_from_stripe_dead_letter_nothing(soak):
-    outcome = report(hauls.outage("stripe 500", 300 if soak else 20))
+@pytest.mark.parametrize("fault", ["stripe 500", "stripe 429"])
+def test_six_hours_of_errors_from_stripe_dead_letter_nothing(soak, fault):
+    outcome = report(hauls.outage(fault, 300 if soak else 20))
 
     assert outcome.longest_renewal_wait > 6 * hauls.HOUR
     assert (outcome.dead, outcome.unapplied) == (0, 0)

@@ -33,7 +33,7 @@ def test_slow_fetch_cannot_overwrite_a_newer_one(hook):
 
 
 def test_without_the_version_check_the_slow_fetch_would_win(hook, monkeypatch):
-    monkeypatch.setattr(state, "_unchanged_since", lambda version: {})
+    monkeypatch.setattr(state, "unchanged_since", lambda version: {})
     assert hook.billing.subscription(race(hook).subscription).status == "active"
 
 

@@ -95,7 +95,7 @@ def test_sales_from_before_the_customer_had_its_user_are_erased_too(hook, local)
 def test_an_erasure_that_is_interrupted_or_overtaken_ends_whole(hook, local, before_aws):
     order = hook.account.checkout(prices=["ltd"], reference=USER)
     hook.play()
-    hook.store.log.claim(None, "a row that is neither event nor change", hook.clock.now())
+    hook.store.renewals.note_payment(None, "pi_neither_event_nor_change", hook.clock.now())
 
     def after_the_record(answer):
         calls = iter([None])
