@@ -1,11 +1,19 @@
 """A month's renewals and a first backfill, on the simulated clock."""
 
 from math import ceil
+from typing import Any
 
 from rigs.simulation import hauls
 
 RENEWALS = 100_000
 CUSTOMERS = 10_000
+SHORTER_RENEWALS = 10_000
+PAID_LATER: dict[str, Any] = {"thin": True, "paid_after": hauls.AN_HOUR_LATER}
+HARDER_CASES = {
+    "paid_later": PAID_LATER,
+    "payment_intents": PAID_LATER | {"payment_intents": True},
+    "entitlements": PAID_LATER | {"entitlements": True},
+}
 
 
 def waits() -> dict[str, float]:
@@ -14,12 +22,26 @@ def waits() -> dict[str, float]:
     in_renewals, in_backfill = (_percentile_99(each.signup_waits) for each in (renewals, backfill))
     return {
         "renewal_wait_minutes": renewals.longest_renewal_wait / 60,
+        "stripe_reads_per_renewal_in_a_crowd": renewals.stripe_reads / RENEWALS,
         "signup_wait_seconds": max(in_renewals, in_backfill),
         "signup_wait_seconds_in_renewals": in_renewals,
         "signup_wait_seconds_in_backfill": in_backfill,
         "longest_signup_wait_seconds": max(renewals.signup_waits + backfill.signup_waits),
         "backfill_minutes": backfill.seconds / 60,
     }
+
+
+def harder_waits() -> dict[str, Any]:
+    """A tenth of the hour, at the same rate."""
+    figures = {}
+    for name, case in HARDER_CASES.items():
+        outcome = _complete(hauls.renewals(SHORTER_RENEWALS, **case))
+        figures[name] = {
+            "renewal_wait_minutes": outcome.longest_renewal_wait / 60,
+            "signup_wait_seconds": _percentile_99(outcome.signup_waits),
+            "stripe_reads_per_renewal": outcome.stripe_reads / SHORTER_RENEWALS,
+        }
+    return {"harder_renewals": figures}
 
 
 def backfill_reads() -> dict[str, float]:

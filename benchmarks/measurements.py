@@ -25,7 +25,7 @@ from benchmarks import (
 Figures = dict[str, Any]
 Measurements = Mapping[str, Callable[[], Figures]]
 
-LONG: Measurements = {"waits": bulk.waits}
+LONG: Measurements = {"waits": bulk.waits, "waits-harder": bulk.harder_waits}
 """In a second process, beside the next ones: nothing disturbs the simulated clock."""
 COUNTED: Measurements = {
     "cost": cost.measure,

@@ -125,7 +125,8 @@ def _refund_facts(
     known = {each.id: each.status for each in stored}
     for refund in refunds:
         # One that is canceled after it was announced must be taken back like one that failed.
-        undone = refund.status == "canceled" and f"refund.succeeded {refund.id}" in announced
+        was_announced = fact_name("refund.succeeded", refund.id) in announced
+        undone = refund.status == "canceled" and was_announced
         if refund.status in ("succeeded", "failed") or undone:
             yield Fact(
                 "refund.succeeded" if refund.status == "succeeded" else "refund.failed",

@@ -12,6 +12,7 @@ from billhook.formats.claims import RENEWAL_REASON
 from billhook.formats.messages import Message
 from billhook.formats.rows import InvoiceRow
 from billhook.rules.fences import Span
+from billhook.rules.invoices import PAID
 from billhook.store.renewals import Window
 from billhook.stripe import api, objects, translate
 from billhook.sync.attempt import Attempt
@@ -62,7 +63,8 @@ class ReadAhead:
         if not (created and window):
             return None
         attempt = Attempt(self._parts, Message.read_ahead(message, clock.now()))
-        only_paid = message.received_at.timestamp() - created > COLLECTED_LATER.total_seconds()
+        is_late = message.received_at.timestamp() - created > COLLECTED_LATER.total_seconds()
+        only_paid = is_late and message.type == PAID
         try:
             invoices, span = self._read_page(attempt, window, only_paid=only_paid)
             synced = _sync_page(attempt, invoices, span, deadline)
@@ -75,7 +77,7 @@ class ReadAhead:
 
     def _invoice_created(self, message: Message) -> int | None:
         """Return about when the renewal's invoice was made, if a page could have served it."""
-        if message.type == "invoice.paid" and message.object_id:
+        if message.type == PAID and message.object_id:
             row = self._parts.store.get(InvoiceRow, message.account, message.object_id)
             is_renewal = row and row.billing_reason == RENEWAL_REASON
             return int(row.created_at.timestamp()) if row and is_renewal else None

@@ -7,8 +7,10 @@ import pytest
 from billhook import Invoice, Order, Subscription
 from billhook.errors import StripeRateLimited
 from billhook.formats.messages import Message
-from billhook.functions.consumer import backoff
+from billhook.functions.consumer import backoff, lanes
+from billhook.stripe import api
 from rigs.simulation.scheduler import START
+from rigs.simulation.sqs import VISIBILITY_SECONDS
 from tests.sync.conftest import World
 
 DAY = 86_400
@@ -159,6 +161,37 @@ def test_a_payer_who_pays_up_is_no_renewal_and_is_never_moved():
     for status in ("unpaid", "active"):
         world.account.update_subscription(subscription, status=status)
     assert not any(world.message(e.snapshot()).may_be_renewal for e in world.stripe.take_events())
+
+
+def test_pages_are_shared_out_through_the_real_clients(deploy, monkeypatch):
+    monkeypatch.setattr(lanes, "CROWDED_MESSAGES", 0)
+    monkeypatch.setattr(api, "PAGE_SIZE", 4)
+    hook = deploy(payment_intents=True)
+    signups = [hook.account.subscribe(metadata={"user_id": f"u_{n}"}) for n in range(9)]
+    hook.stripe.take_events()
+    hook.account.world.every_event = True
+    with hook.account.dated(hook.account.now()):
+        invoices = [hook.account.renew(each.subscription) for each in signups]
+    hook.deliver(hook.pipeline.subscribed(hook.stripe.take_events()))
+    hook.clock.skip(seconds=60)
+    hook.drain()
+    assert sorted(change.invoice.id for change in hook.changes("invoice.paid")) == sorted(invoices)
+    assert hook.stripe.reads.count("/v1/invoices") >= 2
+    assert sum(path.startswith("/v1/invoices/") for path in hook.stripe.reads) <= 3
+    assert hook.stripe.reads.count("/v1/invoice_payments") <= 3
+    assert not hook.announced("order")
+
+
+def test_a_crashed_reader_holds_up_its_window_only_for_a_while():
+    world, invoices = renewing(150)
+    world.deliver()
+    world.scheduler.run(world.workers, until=lambda: "/v1/invoices" in world.stripe.reads)
+    for worker in world.workers:
+        worker.kill()
+    world.workers = world.start_consumers()
+    world.play()
+    assert_all_renewed(world, invoices)
+    assert world.scheduler.elapsed < 45 + VISIBILITY_SECONDS + 60
 
 
 def test_a_failure_in_the_bulk_lane_backs_off_there(hook):

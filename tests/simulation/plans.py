@@ -148,7 +148,9 @@ class _Author(random.Random):
         scenes += [partial(self.overtake, deeds)] * 2
         if deeds is SUBSCRIBING:
             scenes += [self.change_and_change_back, self.change_during_a_sweep] * 2
-            scenes += [self.change_while_two_read] * 3 + [self.change_during_a_backlog] * 2
+            scenes += [self.change_while_two_read] * 3
+        if deeds is SUBSCRIBING and world.crowded:
+            scenes += [self.change_during_a_backlog] * 3
         if deeds is FOR_LIFE:
             scenes += [self.gain_one_and_lose_another] * 3
         scenes = self.sample(scenes, self.randint(3, len(scenes)))
@@ -193,10 +195,9 @@ class _Author(random.Random):
         """Renewals move to the bulk queue. One is read singly, and then a page with the other."""
         customer, (reader, other, _) = self.customer(), self.order()
         delivery = self.choice(["once", "thin"])
-        renewals = [
-            Happen(each, "be_billed", None, delivery) for each in (self.customer(), customer)
-        ]
-        moving = [*self.calm(), *renewals, *[Run(reader)] * 4, Wait(46)]
+        subscriber = [Happen(customer, "subscribe", self.user()), Rest(self.order())]
+        renewals = [Happen(customer, "be_billed", None, delivery)] * 2
+        moving = [*subscriber, *renewals, *[Run(reader)] * 4, Wait(46)]
         change = self.happen(self.choice(SUBSCRIBING), customer)
         reading = [Run(reader, "after stripe")] * 2
         return [*moving, *reading, change, *[Run(other)] * self.randint(1, 3), Run(reader)]
