@@ -70,7 +70,7 @@ def claim_of(
     `previous` holds the earlier values of the fields that the event says have changed.
     """
     stated = {name: snapshot.get(name) for name in ("status", "attempt_count", "trial_end")}
-    if snapshot.get("billing_reason") == RENEWAL_REASON and stated["status"] == "paid":
+    if snapshot.get("billing_reason") == RENEWAL_REASON:
         stated["renewed_at"] = snapshot.get("created")
     if kind == "intent" and _may_pay_an_invoice(snapshot):
         stated["renewed_at"] = event_created

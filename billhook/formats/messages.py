@@ -15,7 +15,7 @@ from billhook.formats.routes import HISTORY_PREFIX, REPAIR, ROUTES
 
 FORMAT = 1
 RENEWAL_TYPES = (
-    *("customer.subscription.updated", "invoice.paid"),
+    *("customer.subscription.updated", "invoice.paid", "invoice.sent"),
     *("payment_intent.processing", "payment_intent.succeeded"),
 )
 MAX_PAYLOAD_BYTES = 200_000

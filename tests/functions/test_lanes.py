@@ -127,6 +127,20 @@ def test_an_order_does_not_wait_with_the_renewals_payments():
     assert world.scheduler.elapsed < 10
 
 
+def test_renewals_that_are_invoiced_by_mail_keep_no_new_payer_waiting():
+    world, invoices = renewing(150)
+    world.stripe.take_events()
+    for subscription in invoices.values():
+        world.account.update_subscription(subscription, collection_method="send_invoice")
+        world.account.renew(subscription)
+    world.deliver(each for each in world.stripe.take_events() if each.type == "invoice.sent")
+    world.account.subscribe(reference="new")
+    world.deliver()
+    world.scheduler.run(world.workers, until=lambda: world.user("new").active)
+    assert world.bulk_queue.sent > 100
+    assert world.scheduler.elapsed < 6
+
+
 def test_a_rate_limit_is_tried_again_within_seconds_and_then_backs_off_from_the_start():
     waits = [backoff.seconds(receives, StripeRateLimited()) for receives in range(1, 7)]
     assert max(waits[:4]) <= 2
