@@ -1,6 +1,6 @@
 """Every error that billhook raises. No message holds a payload, a name or a secret."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 
 class BillhookError(Exception):
@@ -11,6 +11,10 @@ class BillhookError(Exception):
 
     lasting: ClassVar[bool] = False
     """Whether waiting is unlikely to help, so that a person should look soon."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Python's default calls the class with `args`, which a subclass's `__init__` may not take.
+        return Exception.__new__, (type(self), *self.args), vars(self)
 
 
 class InvalidSetting(BillhookError, ValueError):
