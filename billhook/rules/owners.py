@@ -37,6 +37,7 @@ class Owner(NamedTuple):
     checkout_user_id: str | None = None
     is_awaited: bool = False
     """It has no user until an open Checkout has finished, since the link's may be the wrong one."""
+    is_from_link: bool = False
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,12 @@ def owner(bought: Bought, evidence: Evidence) -> Owner | None:
         return None
     if link and bought.may_wait and evidence.candidates(bought) - {link.user_id}:
         return Owner(None, is_awaited=True)
-    return Owner(link.user_id if link else None)
+    return Owner(link.user_id, is_from_link=True) if link else Owner(None)
+
+
+def is_recent(link: Link, now: datetime) -> bool:
+    """Return whether a link's Checkout may have been completed during the present sync."""
+    return now < link.created_at + SESSION_LIFETIME + COMPLETION
 
 
 def remembered_user(row: SubscriptionRow, link: Link | None, upgraded_at: datetime) -> str | None:

@@ -21,7 +21,7 @@ from billhook.stripe import objects, translate
 from billhook.stripe.holdings import Holdings, embedded_holdings, read_holdings, with_history
 from billhook.sync import users
 from billhook.sync.attempt import Attempt
-from billhook.sync.owners import search_checkouts
+from billhook.sync.owners import search_checkouts, user_outranking_link
 from billhook.sync.sequence import Subject, sync
 
 Shortfall = Literal["needs_user", "needs_fetch"]
@@ -175,10 +175,19 @@ class CustomerSubject(Subject[CustomerRow, Fresh]):
             if id == self.subscription_id:
                 raise StripeUndecodable(f"The subscription {id} is an odd object: {reason}.")
         fresh = self._translate(stored, holdings, Span(began_at, clock.now()))
-        evidence = fresh.evidence
-        if unclaimed := self._unclaimed(fresh):
-            evidence = search_checkouts(self.attempt, self.id, evidence, unclaimed)
-        return replace(fresh, evidence=evidence)
+        unclaimed = self._unclaimed(fresh)
+        return self._with_sessions(fresh, unclaimed) if unclaimed else fresh
+
+    def _with_sessions(self, fresh: Fresh, unclaimed: set[str]) -> Fresh:
+        """Add the customer's sessions, which may name the users of these subscriptions."""
+        attempt = self.attempt
+        evidence = search_checkouts(attempt, self.id, fresh.evidence, unclaimed)
+        fresh = replace(fresh, evidence=evidence)
+        found = customers.owners_of(self._known(fresh), fresh, attempt.context()).values()
+        uses_new_link = not evidence.stored_link and any(e and e.is_from_link for e in found)
+        if uses_new_link and user_outranking_link(attempt, self.id, evidence):
+            attempt.retry_if(Doubt(f"{self.id} was given a user while it was being read."))
+        return fresh
 
     def _translate(self, stored: CustomerRow, holdings: Holdings, span: Span) -> Fresh:
         self._rows = None

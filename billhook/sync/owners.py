@@ -21,6 +21,7 @@ def find_owner(
     customer_id = translate.id_of(customer)
     named = translate.user_named_by(customer, key=attempt.policy.user_id_key)
     evidence = Evidence(named, None, tuple(checkouts), searched=not customer_id)
+    row = None
     if customer_id and not (named or bought.metadata_user_id or bought.checkout_user_id):
         row = attempt.stored(CustomerRow, customer_id)
         evidence = replace(evidence, stored_link=row.link if row else None)
@@ -28,7 +29,22 @@ def find_owner(
         evidence = search_checkouts(attempt, customer_id, evidence, {bought.id})
     owner = owners.owner(bought, replace(evidence, may_link=bool(customer_id)))
     assert owner
+    row_agrees = row and row.link and not row.metadata_user_id
+    if customer_id and owner.is_from_link and not row_agrees:
+        named = user_outranking_link(attempt, customer_id, evidence)
+        owner = Owner(named) if named else owner
     return owner, evidence
+
+
+def user_outranking_link(attempt: Attempt, customer_id: str, evidence: Evidence) -> str | None:
+    """Return the user that a customer's metadata has come to name since it was read.
+
+    The link is read after the metadata. If both came in between, the link was never the user.
+    """
+    if not (evidence.link and owners.is_recent(evidence.link, attempt.clock.now())):
+        return None
+    customer = attempt.stripe.customer(customer_id)
+    return translate.user_named_by(customer, key=attempt.policy.user_id_key)
 
 
 def search_checkouts(
