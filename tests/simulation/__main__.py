@@ -9,7 +9,7 @@ from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
 
 from tests.simulation.author import draw
-from tests.simulation.search import Violation, minimised, play, search
+from tests.simulation.search import TOO_HARD, Violation, minimised, play, search
 
 SEEDS_PER_TASK = 100
 
@@ -38,7 +38,8 @@ def soak(schedules, first, jobs):
             tasks = [seeds[at : at + SEEDS_PER_TASK] for at in range(0, left, SEEDS_PER_TASK)]
             tally = sum(pool.map(search_past_violations, tasks), tally)
     print(*(f"{count:>12,} {name}" for name, count in sorted(tally.items())), sep="\n")
-    print(f"{tally['violations']} violations in {time.monotonic() - began:,.0f} s.")
+    outcome = f"{tally['violations']} violations and {tally[TOO_HARD]} schedules {TOO_HARD}"
+    print(f"{outcome}, in {time.monotonic() - began:,.0f} s.")
     return bool(tally["violations"])
 
 

@@ -43,6 +43,10 @@ class App:
         """End the calls under way, each as fast as it can."""
         self._schedule.scheduler.run(self.spenders, until=lambda: False)
 
+    @property
+    def is_too_hard(self):
+        return any(e.is_too_hard for books in self._books.values() for e in books.values())
+
     def note_rest(self):
         for dues in self._dues.values():
             dues.note_rest()

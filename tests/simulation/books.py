@@ -11,6 +11,8 @@ from typing import NamedTuple
 from tests.simulation.dues import Window
 
 NO_ANSWER = "no answer"
+MOST_STATES = 20_000
+"""Beyond so many ways in which the books can stand, they are given up."""
 
 
 @dataclass(eq=False)
@@ -70,6 +72,8 @@ class Books:
         self._met_an_erasure = None
         """While the user is being erased, the calls that it may or may not wipe out."""
         self.spoiled_keys = set()
+        self.is_too_hard = False
+        """There were too many ways to explain the answers, and later ones are not judged."""
 
     def begin(self, call):
         self._under_way.append(call)
@@ -84,7 +88,7 @@ class Books:
             call.expected = {answer for answer, _ in outcomes}
             self._states = {state for each, state in outcomes if call.answer in (each, NO_ANSWER)}
         self._under_way.remove(call)
-        return is_judged and call.answer != NO_ANSWER
+        return is_judged and bool(call.expected) and call.answer != NO_ANSWER
 
     def begin_erasure(self):
         self._met_an_erasure = self._met_an_erasure or []
@@ -103,6 +107,8 @@ class Books:
                 for extra in range(min(call.amount, page.extra) + 1)
                 for used in range(call.amount - extra + 1)
             }
+            if len(pages) > MOST_STATES:
+                self.is_too_hard, pages = True, set()
         self._states = {(page, frozenset()) for page in pages}
         self.spoiled_keys = {call.key for call, _ in met if call.key}
         self._met_an_erasure = None
@@ -126,6 +132,9 @@ class Books:
             }
             pending += following - seen
             seen |= following
+            if len(seen) > MOST_STATES:
+                self.is_too_hard = True
+                return set()
         return outcomes
 
 

@@ -7,6 +7,8 @@ from tests.simulation.schedule import Schedule
 
 TESTED_SEEDS = range(200)
 """Those that `make test` plays."""
+TOO_HARD = "too hard to judge"
+"""The tally of the schedules in which the oracle gave up on some answers."""
 
 
 class Violation(AssertionError):
@@ -25,6 +27,9 @@ def search(seeds, *, tally=None, only=None):
         schedule = play(draw(seed), only=only)
         if schedule.violations:
             raise Violation(seed, schedule.violations[0])
+        if schedule.app and schedule.app.is_too_hard:
+            print(f"Seed {seed} is {TOO_HARD}.", flush=True)
+            tally[TOO_HARD] += 1
         tally.update(schedule.tally)
         tally.update(schedule.scheduler.injected)
         for ledger in schedule.ledgers:

@@ -6,10 +6,10 @@ import sys
 from pathlib import Path
 
 from rigs.simulation.network import FAULTS, RESENT
-from tests.simulation import author, mutations, plans
+from tests.simulation import author, books, mutations, plans
 from tests.simulation.author import draw
 from tests.simulation.plans import Plan, World
-from tests.simulation.search import TESTED_SEEDS, minimised, play, search
+from tests.simulation.search import TESTED_SEEDS, TOO_HARD, minimised, play, search
 from tests.simulation.settings import SWITCHES
 
 EXERCISED = (
@@ -35,6 +35,16 @@ def test_no_schedule_breaks_a_guarantee():
     tally = search(TESTED_SEEDS)
 
     assert [name for name in EXERCISED if not tally[name]] == []
+    assert tally[TOO_HARD] == 0
+
+
+def test_a_schedule_that_is_too_hard_to_judge_is_counted_and_shown(monkeypatch, capsys):
+    monkeypatch.setattr(books, "MOST_STATES", 1)
+
+    tally = search([3])
+
+    assert tally[TOO_HARD] == 1
+    assert "Seed 3 is too hard to judge." in capsys.readouterr().out
 
 
 def test_a_seed_replays_call_for_call_in_another_process():
