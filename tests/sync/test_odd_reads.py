@@ -70,6 +70,7 @@ def failed_again(account, signup, lag):
 
 
 def voided(account, signup, lag):
+    unpaid_renewal(account, signup)  # It keeps the status, so that the void is the last event.
     invoice = unpaid_renewal(account, signup)
     lag(invoice)
     account.void_invoice(invoice)

@@ -6,10 +6,11 @@ from typing import Any
 
 from billhook.local.simulator.account import amounts, objects, periods
 from billhook.local.simulator.account.cards import UNPAID, Outcome
+from billhook.local.simulator.account.dunning import Dunning
 from billhook.local.simulator.account.invoices import subscription_of
 from billhook.local.simulator.account.periods import HOUR
 from billhook.local.simulator.account.records import Declined, Impossible, atomic
-from billhook.local.simulator.account.subscriptions import Start, Subscriptions, period_end
+from billhook.local.simulator.account.subscriptions import Start, period_end
 from billhook.local.simulator.events import Json
 from billhook.local.simulator.world import World
 
@@ -32,7 +33,7 @@ class Change:
     """Whether a new period begins now. That also ends a trial."""
 
 
-class Changes(Subscriptions):
+class Changes(Dunning):
     def __init__(self, world: World, id: str | None) -> None:
         super().__init__(world, id)
         self._pending: dict[str, Json] = {}
@@ -250,6 +251,9 @@ class Changes(Subscriptions):
             "trial_end": fields.get("trial_end"),
         }
         self.update_subscription(stored["id"], latest_invoice=invoice["id"], pending_update=pending)
+
+    def _counts_for_status(self, invoice: Json) -> bool:
+        return invoice["id"] not in self._pending and super()._counts_for_status(invoice)
 
     def _pending_invoice(self, subscription: Json) -> str | None:
         waiting = (id for id in self._pending if id in self.invoices)

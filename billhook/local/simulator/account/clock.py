@@ -6,7 +6,6 @@ from operator import itemgetter
 
 from billhook.local.simulator.account.cards import Outcome
 from billhook.local.simulator.account.changes import TIME_TO_PAY
-from billhook.local.simulator.account.invoices import subscription_of
 from billhook.local.simulator.account.objects import ENDED
 from billhook.local.simulator.account.periods import DAY
 from billhook.local.simulator.account.previews import Previews
@@ -14,8 +13,6 @@ from billhook.local.simulator.account.records import Impossible, atomic
 from billhook.local.simulator.account.subscriptions import TRIAL_NOTICE, period_end
 from billhook.local.simulator.events import Json
 from billhook.local.simulator.world import World
-
-MAX_ATTEMPTS = 4
 
 Due = tuple[int, Callable[[], object]]
 
@@ -64,9 +61,29 @@ class Clock(Previews):
     @atomic
     def hear_from_banks(self) -> None:
         """Settle the test debits whose time has come."""
-        for id, (at, _) in list(self._debits.items()):
+        for id, (at, paid) in list(self._debits.items()):
             if at <= self.now(self.payment_intents[id]["customer"]):
-                self._settle_debit(id)
+                self.settle_debit(id, paid=paid)
+
+    @atomic
+    def settle_debit(self, sale: str, *, paid: bool) -> str:
+        """Give the bank's answer to a payment that is `processing`.
+
+        A first invoice whose debit bounces is voided, and its subscription stays active.
+        """
+        intent = self._intent(sale, "processing")["id"]
+        outcome: Outcome = "paid" if paid else "declined"
+        id = next((each["invoice"] for each in self.invoice_payments.naming(intent)), None)
+        if sessions := self.sessions.naming(id or intent):
+            self.settle_checkout(sessions[0]["id"], paid=paid)
+        elif not id:
+            self.settle_intent(intent, outcome)
+        elif paid or self.invoices[id]["billing_reason"] != "subscription_create":
+            self._try_again(self.invoices[id], outcome)
+        else:
+            self.retry_invoice(id, paid=False, last=True)
+            self.void_invoice(id)
+        return sale
 
     @atomic
     def trial_will_end(self, id: str) -> str:
@@ -85,9 +102,9 @@ class Clock(Previews):
         for id in self._terms:
             if self._test_clock_of(self.sessions[id]["customer"]) == test_clock:
                 yield self.sessions[id]["expires_at"], partial(self.expire_checkout, id)
-        for id, (at, _) in self._debits.items():
+        for id, (at, paid) in self._debits.items():
             if self._test_clock_of(self.payment_intents[id]["customer"]) == test_clock:
-                yield at, partial(self._settle_debit, id)
+                yield at, partial(self.settle_debit, id, paid=paid)
         for subscription in self.subscriptions.values():
             if subscription["test_clock"] == test_clock and subscription["status"] not in ENDED:
                 yield from self._due_for(subscription)
@@ -110,7 +127,10 @@ class Clock(Previews):
             yield subscription["pending_update"]["expires_at"], partial(self.void_invoice, waiting)
         for invoice in self.invoices.naming(id):
             yield from self._due_for_invoice(invoice)
-        if status not in ("trialing", "active", "past_due"):
+        newest = self._newest_invoice(subscription) if status == "active" else None
+        if newest and newest["status"] == "open" and newest["due_date"]:
+            yield newest["due_date"], partial(self._set_status, subscription, "past_due")
+        if status not in ("trialing", "active", "past_due", "unpaid"):
             return
         schedule = self.schedules.get(subscription["schedule"])
         if schedule and (turns := schedule["current_phase"]["end_date"]) < ends:
@@ -130,13 +150,15 @@ class Clock(Previews):
         if (subscription["id"], period_end(subscription)) in self._announced:
             return False
         automatic = subscription["collection_method"] == "charge_automatically"
-        return automatic and not subscription["pause_collection"]
+        return automatic and not (
+            subscription["pause_collection"] or subscription["status"] == "unpaid"
+        )
 
     def _expire(self, subscription: Json) -> None:
         invoice = self.invoices.get(subscription["latest_invoice"])
         if invoice and invoice["status"] == "open":
             self.void_invoice(invoice["id"])
-        self.update_subscription(subscription["id"], status="incomplete_expired")
+        self._set_status(subscription, "incomplete_expired")
 
     def _open_draft(self, invoice: Json) -> None:
         self.finalize_invoice(invoice["id"])
@@ -146,30 +168,3 @@ class Clock(Previews):
     def _retry(self, invoice: Json) -> None:
         method = self.method_for(invoice)
         self._try_again(invoice, self.outcome_of(method, invoice["customer"]), method)
-
-    def _try_again(self, invoice: Json, outcome: Outcome, method: str | None = None) -> None:
-        """Count one of Stripe's own attempts. If the last one fails, the subscription ends."""
-        last = invoice["attempt_count"] + 1 >= MAX_ATTEMPTS or not invoice["auto_advance"]
-        self._attempt_invoice(invoice, outcome, last=last, method=method)
-        subscription = self.subscriptions.get(subscription_of(invoice) or "")
-        if outcome not in ("declined", "no_card") or not subscription:
-            return
-        if last and invoice["auto_advance"] and subscription["status"] not in ENDED:
-            self.cancel_subscription(subscription["id"], "payment_failed")
-        elif subscription["status"] == "active":
-            self.update_subscription(subscription["id"], status="past_due")
-
-    def _settle_debit(self, intent: str) -> None:
-        _, paid = self._debits.pop(intent)
-        outcome: Outcome = "paid" if paid else "declined"
-        id = next((each["invoice"] for each in self.invoice_payments.naming(intent)), None)
-        if sessions := self.sessions.naming(id or intent):
-            self.settle_checkout(sessions[0]["id"], paid=paid)
-        elif not id:
-            self.settle_intent(intent, outcome)
-        elif paid or self.invoices[id]["billing_reason"] != "subscription_create":
-            self._try_again(self.invoices[id], outcome)
-        else:
-            # As after Checkout, a first debit that fails leaves the subscription as it is.
-            self.retry_invoice(id, paid=False, last=True)
-            self.void_invoice(id)

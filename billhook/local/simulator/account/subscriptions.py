@@ -15,7 +15,6 @@ from billhook.local.simulator.events import Json
 
 TRIAL_DAYS = 30
 TRIAL_NOTICE = 3 * DAY
-AWAITING_PAYMENT = ("incomplete", "past_due", "unpaid")
 
 
 @dataclass
@@ -222,48 +221,6 @@ class Subscriptions(Invoices):
             self._begin_period(stored, None, outcome or (None if paid else "declined"), reason)
         return _latest_invoice(stored)
 
-    @atomic
-    def retry_invoice(self, invoice: str, *, paid: bool, last: bool = False) -> str:
-        """An open or written-off invoice is paid, or an attempt fails, perhaps the `last`."""
-        self._attempt_invoice(self.invoices[invoice], "paid" if paid else "declined", last=last)
-        return invoice
-
-    @atomic
-    def pay_invoice(self, id: str, method: str | None, outcome: Outcome | None = None) -> Outcome:
-        """Charge an invoice out of turn, which opens a draft and leaves planned retries alone."""
-        invoice = self.invoice_that_is(id, "draft", "open", "uncollectible")
-        if invoice["status"] == "draft":
-            self.finalize_invoice(id)
-        if invoice["status"] == "paid":
-            return "paid"
-        outcome = outcome or self.outcome_of(method, invoice["customer"])
-        last = not invoice["next_payment_attempt"]
-        self._attempt_invoice(invoice, outcome, last=last, method=method)
-        return outcome
-
-    @atomic
-    def pay_out_of_band(self, id: str) -> str:
-        """Mark an invoice as paid outside Stripe."""
-        if self.invoice_that_is(id, "draft", "open", "uncollectible")["status"] == "draft":
-            self.finalize_invoice(id)
-        if self.invoices[id]["status"] != "paid":
-            self._cancel_payments(self.invoices[id])
-            self.retry_invoice(id, paid=True)
-        return id
-
-    @atomic
-    def withdraw_invoice(self, id: str) -> str:
-        """Void an invoice, and let the subscription that waited for it go on or expire."""
-        invoice = self.invoice_that_is(id, "open", "uncollectible")
-        self.void_invoice(id)
-        subscription = self.subscriptions.get(subscription_of(invoice) or "")
-        if subscription and subscription["latest_invoice"] == id:
-            if subscription["status"] == "incomplete":
-                self.update_subscription(subscription["id"], status="incomplete_expired")
-            elif subscription["status"] in AWAITING_PAYMENT:
-                self.update_subscription(subscription["id"], status="active")
-        return id
-
     def method_for(self, invoice: Json) -> str | None:
         """The saved payment method that pays an invoice."""
         subscription = self.subscriptions.get(subscription_of(invoice) or "", {})
@@ -334,19 +291,24 @@ class Subscriptions(Invoices):
         changes: Json | None = None,
     ) -> None:
         """Bill and collect a new period, in which these `changes` to the subscription hold."""
-        fields = {"status": "active", **(changes or {})}
+        fields: Json = {"status": "unpaid" if stored["status"] == "unpaid" else "active"}
+        fields |= changes or {}
         if stored["status"] == "trialing" and start is None:
             fields["billing_cycle_anchor"] = period_end(stored)
         fields |= self._period_from(stored | fields, start)
         # Features that were attached meanwhile arrive now, with no event of their own.
         self._entitle(stored["customer"], announce=False)
-        self._charge(stored, fields, self._bill(stored | fields, reason), outcome)
+        invoice = self._bill(stored | fields, reason)
+        _look_back(invoice, stored)
+        self._charge(stored, fields, invoice, outcome)
 
     def _charge(self, stored: Json, fields: Json, invoice: Json, outcome: Outcome | None) -> None:
         """Open a draft, give the subscription these fields, and collect as it is set to."""
         after, method = stored | fields, self.default_method(stored["customer"], stored | fields)
         outcome = outcome or self.outcome_of(method)
         pause = (after["pause_collection"] or {}).get("behavior")
+        if after["status"] == "unpaid":
+            pause, invoice["auto_advance"] = "keep_as_draft", False
         charged = not pause and after["collection_method"] == "charge_automatically"
         if pause != "keep_as_draft":
             self._finalize(invoice)
@@ -360,22 +322,6 @@ class Subscriptions(Invoices):
             self.void_invoice(invoice["id"])
         elif pause == "mark_uncollectible":
             self.mark_uncollectible(invoice["id"])
-
-    def _attempt_invoice(
-        self, invoice: Json, outcome: Outcome, *, last: bool, method: str | None = None
-    ) -> None:
-        if outcome == "paid" and (id := subscription_of(invoice)):
-            self._reward_payment(self.subscriptions[id], invoice, method)
-        self._collect(invoice, outcome, last=last, method=method)
-
-    def _reward_payment(self, subscription: Json, invoice: Json, method: str | None) -> None:
-        """Do to a subscription what follows from the late payment of one of its invoices."""
-        fields: Json = {"status": "active"} if subscription["status"] in AWAITING_PAYMENT else {}
-        saves = subscription["payment_settings"]["save_default_payment_method"] == "on_subscription"
-        if saves and method and method in self.payment_methods:
-            fields["default_payment_method"] = self.attach(method, invoice["customer"])
-        if fields:
-            self.update_subscription(subscription["id"], **fields)
 
     def _stops_without_card(self, stored: Json) -> bool:
         """Cancel or pause a trial that ends with no card, if it is set to. Return whether so."""
@@ -473,6 +419,19 @@ def ends_with_period(subscription: Json) -> bool:
     if cancel_at := subscription["cancel_at"]:
         return bool(cancel_at <= period_end(subscription))
     return bool(subscription["cancel_at_period_end"])
+
+
+def _look_back(invoice: Json, before: Json) -> None:
+    """Give a renewal, and its metered lines, the period that has just ended. Others look ahead."""
+    for item in before["items"]["data"]:
+        start = item["current_period_start"]
+        end = max(start, min(item["current_period_end"], invoice["created"]))
+        invoice.update(period_start=start, period_end=end)
+        for line in invoice["lines"]["data"] if objects.is_metered(item["price"]) else ():
+            if (line["parent"]["subscription_item_details"] or {}).get("subscription_item") == item[
+                "id"
+            ]:
+                line["period"] = {"start": start, "end": end}
 
 
 def _latest_invoice(subscription: Json) -> str:

@@ -80,7 +80,7 @@ def send(call: Call, form: Form, id: str) -> str:
 
 @writes.on("POST /v1/invoices/<id>/void", "InvoiceVoidInvoice")
 def void(call: Call, form: Form, id: str) -> str:
-    return call.live.withdraw_invoice(call.get("invoice", id)["id"])
+    return call.live.void_invoice(_in_status(call, id, "open", "uncollectible")["id"])
 
 
 @writes.on("POST /v1/invoices/<id>/mark_uncollectible", "InvoiceMarkUncollectible")
