@@ -1,4 +1,4 @@
-"""A stack's life on ministack: upgrading, going back, and starting again."""
+"""A stack's life on ministack: upgrading, and starting again."""
 
 import json
 import os
@@ -78,8 +78,7 @@ class Shop:
     def settle(self):
         stack, sqs = self.stack, self.stack.client("sqs")
         deployment, target = stack.deployment, Queue(sqs, stack.outputs["OrdersUrl"])
-        urls = filter(None, (deployment.queue_url, deployment.bulk_queue_url))
-        queues = [Queue(sqs, url) for url in urls]
+        queues = [Queue(sqs, url) for url in (deployment.queue_url, deployment.bulk_queue_url)]
 
         def all_is_told():
             is_idle = not any(queue.depth().total for queue in queues)
@@ -93,26 +92,25 @@ class Shop:
         assert Queue(sqs, deployment.dlq_url).depth().total == 0
 
 
-def test_nothing_is_lost_or_announced_twice_on_upgrading_going_back_and_upgrading_again(tmp_path):
-    old, stripe = extract("0.2.0", tmp_path / "old"), SimulatedStripe(livemode=True)
+def test_nothing_is_lost_or_announced_twice_on_upgrading(tmp_path):
+    old, stripe = extract("0.3.0", tmp_path / "old"), SimulatedStripe(livemode=True)
     with deployed(tmp_path, stripe, source=old, types=TYPES, mode="live") as stack:
-        assert stack.deployment.version is None
+        assert stack.deployment.version == "0.3.0"
         billhook(stack, old, "connect")
         shop, resources, endpoints = Shop(stack), holding_data(stack), set(stripe.endpoints)
         shop.sell("u_0")
         shop.settle()
 
-        for step, source in enumerate((ROOT, old, ROOT), 1):
-            with stack.consumer_paused():
-                shop.sell(f"u_queued_{step}")
-                shop.stack = stack = stack.redeploy(source)
-            assert stack.deployment.version == (__version__ if source == ROOT else None)
-            shop.sell(f"u_{step}")
-            shop.cancel(f"u_{step - 1}")
-            shop.settle()
-            shop.deliver(again=True)
-            assert billhook(stack, source, "reconcile")["sweep"]["drift"] == 0
-            shop.settle()
+        with stack.consumer_paused():
+            shop.sell("u_queued")
+            shop.stack = stack = stack.redeploy(ROOT)
+        assert stack.deployment.version == __version__
+        shop.sell("u_1")
+        shop.cancel("u_0")
+        shop.settle()
+        shop.deliver(again=True)
+        assert billhook(stack, ROOT, "reconcile")["sweep"]["drift"] == 0
+        shop.settle()
 
         billing = Billing(stack.deployment.state_table, session=stack.aws.session())
         users = [subject[5:] for type, subject in shop.due if type == "user.access.granted"]

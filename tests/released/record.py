@@ -7,6 +7,7 @@ import tests.conftest  # noqa: F401 - It keeps every client on loopback, so it c
 
 # isort: split
 import json
+import re
 import subprocess
 import sys
 import tempfile
@@ -18,50 +19,25 @@ from aws_cdk import Stack
 
 import billhook
 import billhook.infra
-from billhook import changes
 from billhook.cli.app import app
-from billhook.formats import cursors, rows
 from billhook.formats.messages import Message
 from billhook.infra import StripeWebhooks
 from billhook.local.emulator import Emulator
-from billhook.store.accounts import AccountRow
 from billhook.system.clock import Clock
 from tests.infra.templates import new_app, synthesised
 from tests.infra.test_delivery import shop as shop_template
-from tests.released import commands, resources, stored, stories, surface
-
-READERS = {
-    "customer": rows.CustomerRow,
-    "user": rows.UserRow,
-    "subscription": rows.SubscriptionRow,
-    "order": rows.OrderRow,
-    "invoice": rows.InvoiceRow,
-    "payment": rows.PaymentRow,
-    "erasure": rows.ErasureRow,
-    "account": AccountRow,
-    "event": rows.EventRow,
-    "change": rows.ChangeRow,
-    "cursor catch_up": cursors.CatchUpCursor,
-    "cursor sweep": cursors.SweepCursor,
-    "cursor endpoint": cursors.EndpointCursor,
-    "cursor history": cursors.HistoryCursor,
-    "cursor orders": cursors.OrdersCursor,
-    "cursor listing": cursors.ListingCursor,
-    "stripe.*": changes.ForwardedEvent,
-    **changes.CHANGE_TYPES,
-}
-
-
-def schemas():
-    _, models = msgspec.json.schema_components(READERS.values())
-    return {"readers": {name: model.__name__ for name, model in READERS.items()}, "models": models}
+from tests.released import catalog_shop, commands, resources, stored, stories, surface
 
 
 def templates():
     found = {"shop": shop_template(list)}
-    for name, mode in (("dev", "test"), ("prod", "live")):
-        stack = Stack(new_app(), f"Billhook-{name}")
-        StripeWebhooks(stack, "Billing", mode=mode)
+    for name, env, settings in (
+        ("dev", "dev", {"mode": "test"}),
+        ("prod", "prod", {"mode": "live", "alarm_email": "ops@example.com"}),
+        ("catalog", "dev", {"mode": "test", "catalog": str(catalog_shop.CATALOG)}),
+    ):
+        stack = Stack(new_app(), f"Billhook-{env}")
+        StripeWebhooks(stack, "Billing", **settings)
         found[name] = synthesised(stack)
     return {name: resources.identities(template) for name, template in found.items()}
 
@@ -80,6 +56,28 @@ def shop_before_the_upgrade(hook, shop):
     stories.during_the_upgrade(hook, hook.deliver)
     repair = Message.repair(None, "cus_older3", "sub_older3", hook.clock.now())
     return stored.dump(hook) | {"queue": [*hook.sent, repair.encode()]}
+
+
+def catalog_shop_before_the_upgrade(hook):
+    spends = catalog_shop.before_the_upgrade(hook, running=True)
+    hook.reconcile()
+    hook.drain()
+    hook.sent.clear()
+    catalog_shop.during_the_upgrade(hook, hook.deliver)
+    tables = stored.dump(hook, (*stored.TABLES, "usage_table"))
+    yield "stored_catalog", tables | {"queue": list(hook.sent)}
+    answers = {
+        "balances": catalog_shop.balances(hook),
+        "spends": spends,
+        "users": {id: hook.billing.user(id).to_dict() for id in catalog_shop.STORIES},
+    }
+    yield "answers_catalog", msgspec.to_builtins(answers)
+
+
+def typescript_reader():
+    manual = (Path(__file__).parents[2] / "docs/formats.md").read_text()
+    [reader] = re.findall(r"```typescript\n(.*?)```", manual, re.S)
+    return reader
 
 
 def local_answers():
@@ -105,8 +103,7 @@ def record():
         for shop in stories.SHOPS:
             with stories.deployed(emulator, shop) as hook:
                 shop.each_change(hook)
-                ids = {each.change_id: f"{each.type} {each.subject}" for each in hook.changes()}
-                yield f"change_ids{shop.suffix}", ids
+                yield f"change_ids{shop.suffix}", stories.change_ids(hook)
             with stories.deployed(emulator, shop) as hook:
                 yield f"stored{shop.suffix}", shop_before_the_upgrade(hook, shop)
                 hook.drain()
@@ -115,10 +112,14 @@ def record():
                 answers |= local_answers()
             keys = {name: sorted(surface.json_keys(each)) for name, each in answers.items()}
             yield f"json_keys{shop.suffix}", keys
+        with stories.deployed(emulator, stories.PLAIN) as hook:
+            stories.each_lifecycle_change(hook)
+            yield "change_ids_lifecycle", stories.change_ids(hook)
+        with catalog_shop.deployed(emulator) as hook:
+            yield from catalog_shop_before_the_upgrade(hook)
     yield "names", surface.library()
     yield "construct", surface.names(billhook.infra)
     yield "commands", surface.commands(app)
-    yield "schemas", schemas()
     yield "resources", templates()
 
 
@@ -137,3 +138,4 @@ if __name__ == "__main__":
     folder.mkdir()
     for name, value in record():
         (folder / f"{name}.json").write_text(as_text(value) + "\n")
+    (folder / "reader.ts").write_text(typescript_reader())

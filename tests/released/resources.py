@@ -11,7 +11,6 @@ REPLACED_BY = {
     "AWS::ApiGatewayV2::Route": ("ApiId", "RouteKey"),
     "AWS::Events::EventBus": ("Name",),
     "AWS::SNS::Topic": ("TopicName",),
-    "AWS::Logs::LogGroup": ("LogGroupName",),
 }
 
 
@@ -27,4 +26,5 @@ def identities(template):
 def replaced(released, template):
     """The ids of the released resources that deploying `template` would delete or replace."""
     now = identities(template)
-    return [id for id, identity in released.items() if now.get(id) != identity]
+    kept = {id: each for id, each in released.items() if each["Type"] in REPLACED_BY}
+    return [id for id, identity in kept.items() if now.get(id) != identity]

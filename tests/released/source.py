@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[2]
-COMMITS = {"0.1.0": "c3e2c9f", "0.2.0": "10ea21b"}
+COMMITS = {"0.1.0": "c3e2c9f", "0.2.0": "10ea21b", "0.3.0": "cdd72d4"}
 
 
 def extract(release, folder):

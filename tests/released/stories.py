@@ -112,6 +112,33 @@ def each_later_change(hook):
         hook.play(_of("invoice.payment_action_required", hook))
 
 
+def each_lifecycle_change(hook):
+    """Likewise, the changes that came with 0.3.0."""
+    account = hook.account
+    with scene(hook, "j", 1):
+        id = account.create_subscription(account.create_customer())
+        for act in (
+            lambda: None,
+            lambda: account.update_subscription(id, quantity=2),
+            lambda: account.update_subscription(id, status="past_due"),
+            lambda: account.update_subscription(id, status="active"),
+            lambda: account.announce_renewal(id),
+            lambda: account.cancel_at_period_end(id),
+            lambda: account.cancel_subscription(id),
+        ):
+            act()
+            hook.play(_of(("customer.subscription.", "invoice.upcoming"), hook))
+    with scene(hook, "k", 2):
+        invoice = account.create_invoice(account.create_customer())
+        hook.play(_of("invoice.sent", hook))
+        account.create_credit_note(invoice, 500)
+        hook.play(_of("credit_note.created", hook))
+
+
+def change_ids(hook):
+    return {each.change_id: f"{each.type} {each.subject}" for each in hook.changes()}
+
+
 def _of(prefix, hook):
     return [event for event in hook.stripe.take_events() if event.type.startswith(prefix)]
 

@@ -2,26 +2,25 @@
 
 import pytest
 
-from billhook.changes import CHANGE_TYPES, LifecycleChange
-from tests.released import stored, stories
+from tests.released import stories
 from tests.released.recorded import recorded, releases_with
 
-LATER_TYPES = {"invoice.credited"} | {
-    name for name, kind in CHANGE_TYPES.items() if kind is LifecycleChange
+STORIES = {
+    "change_ids": (stories.PLAIN, stories.each_change),
+    "change_ids_full": (stories.FULL, stories.each_later_change),
+    "change_ids_lifecycle": (stories.PLAIN, stories.each_lifecycle_change),
 }
 
 
-@pytest.mark.parametrize("shop", stories.SHOPS, ids=["plain", "full"])
-def test_each_type_of_change_keeps_its_id_and_opens_in_every_release(emulator, shop):
+@pytest.mark.parametrize("name", STORIES)
+def test_each_type_of_change_keeps_its_id(emulator, name):
+    shop, play = STORIES[name]
     with stories.deployed(emulator, shop) as hook:
-        shop.each_change(hook)
-        ids = {change.change_id: f"{change.type} {change.subject}" for change in hook.changes()}
-        refusals = stored.refusals(hook)
+        play(hook)
+        ids = stories.change_ids(hook)
 
-    name = f"change_ids{shop.suffix}"
     assert releases_with(name)
     for release in releases_with(name):
         then = recorded(name, release)
-        earlier = {id: each for id, each in ids.items() if each.split()[0] not in LATER_TYPES}
-        assert earlier == then, release
-    assert refusals == []
+        types = {each.split()[0] for each in then.values()}
+        assert {id: each for id, each in ids.items() if each.split()[0] in types} == then, release

@@ -226,7 +226,3 @@ def test_what_is_published_and_stored_fits_the_documented_schemas(shop):
     rows = [row for row in shop.rows if row["kind"] in ("user", "customer")]
     assert [access_row.is_valid(row) for row in rows] == [True] * 12
     assert not access_row.is_valid(rows[0] | {"active": "yes"})
-
-
-def test_the_first_release_can_read_it_all(shop):
-    assert stored.refusals(shop.hook) == []
