@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from billhook.aio import AsyncBilling, AsyncSeller
+    from billhook.balances import Balance, Spend
     from billhook.changes import (
         AccessChange,
         Change,
@@ -32,7 +33,6 @@ if TYPE_CHECKING:
     )
     from billhook.models import (
         Access,
-        Balance,
         CheckoutResult,
         Dispute,
         Invoice,
@@ -42,7 +42,6 @@ if TYPE_CHECKING:
         Order,
         Purchase,
         Refund,
-        Spend,
         Subscription,
         SubscriptionSummary,
     )
@@ -60,7 +59,7 @@ else:
 __version__ = "0.3.0"
 """As in pyproject.toml. A Lambda bundle has no package metadata to ask."""
 
-_HOMES = ("errors", "models", "changes", "client", "selling", "aio")
+_HOMES = ("errors", "models", "balances", "changes", "client", "selling", "aio")
 
 __all__ = [
     "Access",

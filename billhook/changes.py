@@ -67,7 +67,10 @@ class Change(Result, frozen=True, kw_only=True):
 
 
 class AccessChange(Change, frozen=True, kw_only=True):
-    """A customer's or user's `active` flipped. If `truncated`, Billing has the whole list."""
+    """A customer's or user's `active` flipped, or a user's plans or features changed.
+
+    If `truncated`, `Billing` has the whole list of subscriptions.
+    """
 
     access: Access
     truncated: bool = False
@@ -144,6 +147,7 @@ CHANGE_TYPES: dict[str, type[Change]] = {
     "customer.access.revoked": AccessChange,
     "user.access.granted": AccessChange,
     "user.access.revoked": AccessChange,
+    "user.changed": AccessChange,
     "subscription.changed": SubscriptionChange,
     "subscription.trial_ending": TrialChange,
     "subscription.started": LifecycleChange,

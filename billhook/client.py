@@ -3,20 +3,23 @@
 import os
 import re
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import islice
 from types import MappingProxyType
 from typing import TypeVar
 from uuid import UUID
 
 import boto3
-import msgspec
 from msgspec.structs import replace
 
 from billhook.aws import clients
 from billhook.aws.checkout_function import CheckoutFunction
+from billhook.aws.stack_catalog import ONE_QUICK_TRY, CachedCatalog, read_catalog
+from billhook.balances import Balance, Spend
 from billhook.errors import (
     AllowanceExceeded,
+    AllowanceUnavailable,
+    CatalogUnavailable,
     CheckoutNotFound,
     CheckoutUnavailable,
     InvalidSetting,
@@ -24,18 +27,16 @@ from billhook.errors import (
 )
 from billhook.formats import catalog as catalogs
 from billhook.formats.catalog import Catalog
-from billhook.formats.checkout_call import NOT_FOUND, CheckoutAnswer, CheckoutRequest, SyncRequest
+from billhook.formats.checkout_call import CheckoutAnswer, CheckoutRequest, SyncRequest
 from billhook.formats.rows import ROW_KINDS, CustomerRow, UserRow
 from billhook.formats.schema import BY_USER, Key, user_list
 from billhook.formats.settings import SyncSettings
 from billhook.models import (
     NO_ACCESS,
     Access,
-    Balance,
     CheckoutResult,
     Invoice,
     Order,
-    Spend,
     Subscription,
 )
 from billhook.spending import Call, UsageStore
@@ -79,10 +80,10 @@ class Billing:
         Args:
             table_name: The table. By default, the `BILLHOOK_TABLE` variable.
             session: The region and credentials. By default, boto3 looks them up.
-            plans: Your own names for `Access.has` and `Access.quantity`, each with the price ids,
-                lookup keys, product ids or features that it stands for.
-            catalog: The catalog's path, or a mapping like it, with plans and allowances. By
-                default, the file that the `BILLHOOK_CATALOG` variable names, if any.
+            plans: Plans to use in place of the stack's, each with the price ids, lookup keys,
+                product ids or features that it stands for.
+            catalog: A catalog to use in place of the stack's, as a path or a mapping. By default,
+                the file that the `BILLHOOK_CATALOG` variable names, if any.
 
         Raises:
             InvalidSetting: No table is named, or `plans` or the catalog is malformed.
@@ -90,22 +91,26 @@ class Billing:
         name = (table_name or os.environ.get("BILLHOOK_TABLE", "")).strip()
         if not name:
             raise InvalidSetting("Pass the State table's name to Billing, or set BILLHOOK_TABLE.")
-        self._catalog = checked_catalog(catalog, plans)
+        self._own_catalog = own_catalog(catalog, plans)
         session = session or boto3.Session()
+        lazy = clients.LazyClients(session)
+        self._stack_catalog = CachedCatalog(
+            lambda: read_catalog(lazy.get("ssm", ONE_QUICK_TRY), name)
+        )
         self._table = Table(session.client("dynamodb", config=clients.TIMEOUTS), name)
         self._usage: UsageStore = Usage(self._table.client, name)
-        self._checkout = CheckoutFunction(session, name)
+        self._checkout = CheckoutFunction(lazy, name)
         self._clock = Clock()
 
     @property
     def plans(self) -> Mapping[str, tuple[str, ...]]:
-        """Your plans, from `plans` and the catalog, each with the names that it stands for."""
-        return MappingProxyType(self._catalog.plans)
+        """Your plans, each with the names that it stands for."""
+        return MappingProxyType(self._catalog().plans)
 
     @property
     def packs(self) -> frozenset[str]:
         """The price ids, lookup keys and product ids of the catalog's packs."""
-        return frozenset(name for each in self._catalog.allowances.values() for name in each.packs)
+        return frozenset(self._whole_catalog().to_plans().packs)
 
     def user(self, user_id: str, *, account: str | None = None) -> Access:
         """Return a user's access, over all its customers, in one strongly consistent read.
@@ -266,13 +271,32 @@ class Billing:
         user = _key(UserRow, user_id, account)
         if not user:
             raise InvalidUse(f"A user's id has 1 to {MAX_ID_LENGTH} characters.")
-        return Call(self._usage, self._last_invoices, self._catalog, self._clock, user, allowance)
+        try:
+            catalog = self._whole_catalog()
+        except CatalogUnavailable as error:
+            raise AllowanceUnavailable(str(error)) from error
+        return Call(self._usage, self._last_invoices, catalog, self._clock, user, allowance)
 
     def _last_invoices(self, user: Key) -> Iterator[Invoice]:
         return islice(self._newest(user, Invoice, 5), MAX_LIMIT)
 
     def _with_plans(self, access: Access) -> Access:
-        return access.with_plans(self._catalog.plans) if self._catalog.plans else access
+        # Without a catalog, the plans that the stack has stored in the row stand.
+        with suppress(CatalogUnavailable):
+            return self._catalog().to_plans().applied_to(access)
+        return access
+
+    def _catalog(self) -> Catalog:
+        """The app's own catalog or plans, or else the stack's."""
+        return self._own_catalog or self._stack_catalog.get(self._clock.now())
+
+    def _whole_catalog(self) -> Catalog:
+        """The same, with the stack's allowances and add-ons if the app has given only plans."""
+        own = self._own_catalog
+        if own and (own.allowances or own.add_ons):
+            return own
+        stacks = self._stack_catalog.get(self._clock.now())
+        return replace(stacks, plans=stacks.plans | own.plans) if own else stacks
 
     def _read(self, kind: type[Row], id: str, account: str | None) -> Row | None:
         key = _key(kind, id, account)
@@ -292,11 +316,6 @@ class Billing:
 
     def _sync(self, request: SyncRequest) -> CheckoutAnswer:
         answer = self._call(request)
-        if answer.error == NOT_FOUND:
-            raise CheckoutUnavailable(
-                f"The stack does not understand sync_{request.sync}. Deploy this release of "
-                "billhook to it, and check `account`."
-            )
         if answer.error:
             raise CheckoutUnavailable(
                 f"The {request.sync} cannot be synced just now ({answer.error})."
@@ -318,32 +337,19 @@ class Billing:
 
     def _settings(self) -> SyncSettings:
         """The stack's, so that `Seller` need not be told them again."""
-        deployment = self._checkout.deployment()
-        if not deployment.user_id_key:
-            raise InvalidSetting("The stack does not say its user_id_key. Deploy this release.")
-        return deployment
+        return self._checkout.deployment()
 
 
-def checked_catalog(source: catalogs.Source | None, plans: Plans | None) -> Catalog:
-    """The catalog with `plans` added. Raises `InvalidSetting` if either is malformed."""
-    catalog, added = catalogs.find(source), checked_plans(plans)
+def own_catalog(source: catalogs.Source | None, plans: Plans | None) -> Catalog | None:
+    """Return the app's catalog with `plans` added, if it has either. Raises `InvalidSetting`."""
+    catalog = catalogs.find(source)
+    added = catalogs.plans({} if plans is None else plans)
     for name, prices in added.items():
         if set(prices) != set(catalog.plans.get(name, prices)):
             raise InvalidSetting(f"plans and the catalog differ on {name!r}. Keep it in one.")
-    return replace(catalog, plans=added | catalog.plans)
-
-
-def checked_plans(plans: Plans | None) -> dict[str, tuple[str, ...]]:
-    """A copy of `plans` without stray spaces. Raises `InvalidSetting` if it is malformed."""
-    try:
-        given = msgspec.convert({} if plans is None else plans, dict[str, str | tuple[str, ...]])
-    except msgspec.ValidationError as error:
-        example = '{"pro": ["pro_monthly", "pro_yearly"]}'
-        raise InvalidSetting(f"plans must look like {example}: {error}.") from None
-    return {
-        name.strip(): tuple(map(str.strip, [held] if isinstance(held, str) else held))
-        for name, held in given.items()
-    }
+    more = {name: prices for name, prices in added.items() if name not in catalog.plans}
+    catalog = replace(catalog, plans=catalog.plans | more)
+    return None if source is None and catalog == Catalog() else catalog
 
 
 def _key(kind: type[Row], id: str, account: str | None) -> Key | None:

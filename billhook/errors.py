@@ -173,6 +173,10 @@ class CheckoutUnavailable(CheckoutError):
     """Stripe cannot be read just now. The webhook still brings the state up to date."""
 
 
+class CatalogUnavailable(BillhookError):
+    """The stack's catalog cannot be read from SSM."""
+
+
 class InvalidUse(BillhookError, ValueError):
     """A call has an unknown allowance, or a bad amount or key. It has changed nothing."""
 

@@ -1,11 +1,9 @@
 """What an app reads. Statuses are Stripe's, and an open set; amounts are in the smallest unit."""
 
-from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import Any, Literal, Self
+from typing import Literal
 
 from msgspec import field
-from msgspec.structs import replace
 
 from billhook.results import Result
 
@@ -13,6 +11,10 @@ ACTIVE_STATUSES = frozenset({"trialing", "active", "past_due"})
 ENDED_STATUSES = frozenset({"canceled", "incomplete_expired"})
 
 DisputeOutcome = Literal["open", "won", "lost"]
+
+
+def _names(*names: str | None) -> frozenset[str]:
+    return frozenset(filter(None, names))
 
 
 class Item(Result, frozen=True, kw_only=True):
@@ -38,10 +40,10 @@ class Item(Result, frozen=True, kw_only=True):
     interval_count: int | None = None
     new_lookup_key: str | None = None
 
-    def matches(self, plan: str) -> bool:
-        """Return whether `plan` is this item's price id, product id or one of its lookup keys."""
-        names = (self.price_id, self.lookup_key, self.new_lookup_key, self.product_id)
-        return plan is not None and plan in names
+    @property
+    def names(self) -> frozenset[str]:
+        """Its price id, product id and lookup keys."""
+        return _names(self.price_id, self.product_id, self.lookup_key, self.new_lookup_key)
 
 
 class SubscriptionSummary(Result, frozen=True, kw_only=True):
@@ -76,6 +78,11 @@ class SubscriptionSummary(Result, frozen=True, kw_only=True):
         return self.status in ACTIVE_STATUSES
 
     @property
+    def held_items(self) -> tuple[Item, ...]:
+        """The items that give their plans now. One with a quantity of 0 does not."""
+        return tuple(each for each in self.items if self.active and each.quantity != 0)
+
+    @property
     def live(self) -> bool:
         """Whether it can still change: anything but canceled or expired."""
         return self.status not in ENDED_STATUSES
@@ -97,7 +104,7 @@ class Subscription(SubscriptionSummary, frozen=True, kw_only=True):
 
 
 class Purchase(Result, frozen=True, kw_only=True):
-    """One of the `lifetime_prices`, paid for and neither refunded in full nor lost in a dispute.
+    """A lifetime deal, paid for and neither refunded in full nor lost in a dispute.
 
     `order_id` is the order's id or, if it was paid on an invoice without one, the invoice's.
     """
@@ -109,19 +116,24 @@ class Purchase(Result, frozen=True, kw_only=True):
     quantity: int | None = None
     created_at: datetime
 
-    def matches(self, plan: str) -> bool:
-        """Return whether `plan` is this purchase's price id, lookup key or product id."""
-        return plan is not None and plan in (self.price_id, self.lookup_key, self.product_id)
+    @property
+    def names(self) -> frozenset[str]:
+        """Its price id, product id and lookup key."""
+        return _names(self.price_id, self.product_id, self.lookup_key)
 
 
-class Access(Result, frozen=True, kw_only=True, dict=True):
+class Access(Result, frozen=True, kw_only=True):
     """What a user or customer may use now. It is true when it is `active`.
 
     `active` says that a subscription or a lifetime purchase gives access, and `known` that billhook
-    has seen this user or customer. `subscriptions` are the live ones, active or not. `features` are
-    the lookup keys of Stripe's active entitlements. `customer_id` is the one of `customer_ids` to
-    pass to Checkout and the portal: one that gives access, or else the newest. It outlasts a
-    cancellation, and is never a deleted one.
+    has seen this user or customer. `plans` has each plan that is held, with its seats, and `plan`
+    is the one that is no add-on. `version` rises with each write, so that a copy of it can refuse
+    an older one.
+
+    `subscriptions` are the live ones, active or not. `features` are the lookup keys of Stripe's
+    active entitlements. `customer_id` is the one of `customer_ids` to pass to Checkout and the
+    portal: one that gives access, or else the newest. It outlasts a cancellation, and is never a
+    deleted one.
     """
 
     active: bool
@@ -131,45 +143,37 @@ class Access(Result, frozen=True, kw_only=True, dict=True):
     features: tuple[str, ...] = ()
     customer_id: str | None = None
     customer_ids: tuple[str, ...] = ()
+    plans: dict[str, int] = field(default_factory=dict)
+    plan: str | None = None
+    version: int = 0
 
     def __bool__(self) -> bool:
         # Otherwise `if billing.user(id):` would let everyone in.
         return self.active
 
+    def __hash__(self) -> int:
+        # The default would fail on `plans`.
+        return hash((self.active, self.subscriptions, self.purchases, self.features))
+
+    @property
+    def held(self) -> tuple[Item | Purchase, ...]:
+        """The subscriptions' items and the purchases that give something now."""
+        items = (item for each in self.subscriptions for item in each.held_items)
+        return (*items, *self.purchases)
+
     def has(self, plan: str) -> bool:
         """Return whether an active subscription, a purchase or a feature gives `plan`.
 
-        `plan` is a price id, a price's or feature's lookup key, a product id, or one of the plans
-        given to `Billing`.
+        `plan` is a plan, a price id, a product id, or a price's or feature's lookup key.
         """
-        return bool(self._held(plan)) or any(name in self.features for name in self._names(plan))
+        is_named = plan in self.plans or plan in self.features
+        return is_named or any(plan in each.names for each in self.held)
 
     def quantity(self, plan: str) -> int:
         """Return the seats of `plan`, summed over the active subscriptions and the purchases."""
-        return sum(each.quantity or 0 for each in self._held(plan))
-
-    def with_plans(self, plans: Mapping[str, Sequence[str]]) -> Self:
-        """Return a copy whose `has` and `quantity` also know `plans`, as `Billing` takes them."""
-        copy = replace(self)
-        # No field, since plans belong to the app's code and not to what is stored or sent.
-        vars(copy)["plans"] = plans
-        return copy
-
-    def __copy__(self) -> Self:
-        return self.with_plans(vars(self).get("plans", {}))
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        # An Access that comes back from a cache must still know its plans.
-        return (*super().__reduce__()[:2], vars(self))
-
-    def _names(self, plan: str) -> tuple[str, ...]:
-        return (plan, *vars(self).get("plans", {}).get(plan, ()))
-
-    def _held(self, plan: str) -> list[Item | Purchase]:
-        names = self._names(plan)
-        items = (item for each in self.subscriptions if each.active for item in each.items)
-        held: tuple[Item | Purchase, ...] = (*items, *self.purchases)
-        return [each for each in held if any(map(each.matches, names))]
+        if plan in self.plans:
+            return self.plans[plan]
+        return sum(each.quantity or 0 for each in self.held if plan in each.names)
 
 
 NO_ACCESS = Access(active=False, known=False)
@@ -210,6 +214,11 @@ class LineItem(Result, frozen=True, kw_only=True):
     description: str | None = None
     quantity: int | None = None
     amount_total: int
+
+    @property
+    def names(self) -> frozenset[str]:
+        """Its price id, product id and lookup key."""
+        return _names(self.price_id, self.product_id, self.lookup_key)
 
 
 class Order(Result, frozen=True, kw_only=True):
@@ -313,34 +322,3 @@ class CheckoutResult(Result, frozen=True, kw_only=True):
     state: CheckoutState
     order: Order | None = None
     access: Access = NO_ACCESS
-
-
-class Balance(Result, frozen=True, kw_only=True):
-    """How much of an allowance a user has.
-
-    `included` is what their plans give in this window, and `used` what they have used of that.
-    `extra` is their packs and top-ups less their use, and below zero if a used pack was refunded.
-    `included` and `remaining` are None if it is unlimited. `resets_at` is None for a limit on
-    things held, and while the next window waits for a payment.
-    """
-
-    included: int | None
-    used: int
-    extra: int
-    remaining: int | None
-    resets_at: datetime | None = None
-
-
-class Spend(Result, frozen=True, kw_only=True):
-    """The answer to a spend. It is true when it is `allowed`.
-
-    `remaining` is what was then left, not counting spends at the same moment, or None if it is
-    unlimited. `repeated` says that an earlier call with this key made the charge.
-    """
-
-    allowed: bool
-    remaining: int | None
-    repeated: bool = False
-
-    def __bool__(self) -> bool:
-        return self.allowed

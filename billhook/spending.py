@@ -13,6 +13,7 @@ from billhook.allowances import ledger
 from billhook.allowances.holdings import unpaid_since
 from billhook.allowances.ledger import Position
 from billhook.allowances.terms import terms
+from billhook.balances import Balance, Spend
 from billhook.errors import (
     AllowanceUnavailable,
     Contention,
@@ -23,7 +24,7 @@ from billhook.errors import (
 from billhook.formats.catalog import MAX_AMOUNT, Catalog
 from billhook.formats.schema import Key
 from billhook.formats.usage import Counter, Entry, Receipt, ReceiptKind
-from billhook.models import NO_ACCESS, Balance, Invoice, Spend
+from billhook.models import NO_ACCESS, Invoice
 from billhook.store.usage import Snapshot
 from billhook.system.clock import Clock
 

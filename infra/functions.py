@@ -11,6 +11,7 @@ from aws_cdk import aws_sqs as sqs
 from constructs import Construct
 
 from billhook.formats import schema, settings
+from billhook.formats.deployment import catalog_digest
 from billhook.infra.api import Api
 from billhook.infra.bundle import find_python
 from billhook.infra.common import acknowledge
@@ -47,6 +48,7 @@ class Functions(Construct):
             "log_table": storage.log_table.table_name,
             "reads_per_second": reads / settings.LIVE_CONSUMERS,
             "stripe_api": options.stripe_api,
+            "catalog_digest": catalog_digest(options.catalog),
         }
         receiver = settings.ReceiverSettings(
             **sync,

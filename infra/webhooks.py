@@ -20,12 +20,9 @@ from constructs import Construct
 
 from billhook import __version__
 from billhook.errors import InvalidSetting
-from billhook.formats.catalog import Catalog
 from billhook.formats.deployment import (
     Deployment,
-    catalog_parameter,
     deployment_parameter,
-    to_parts,
 )
 from billhook.formats.schema import BY_USER
 from billhook.formats.settings import Mode, sync_settings
@@ -38,6 +35,7 @@ from billhook.infra.functions import Functions
 from billhook.infra.grants import READ, WRITE, allow, grant_all, index_arns
 from billhook.infra.monitoring import Monitoring
 from billhook.infra.options import checked
+from billhook.infra.stack_catalog import StackCatalog
 from billhook.infra.storage import Storage, secret_id
 
 
@@ -142,6 +140,8 @@ class StripeWebhooks(Construct):
         )
         api.route_to(functions.receiver)
         grant_all(functions, storage, bus, encryption)
+        self._catalog = StackCatalog(self, options.catalog, storage.state_table.table_name)
+        self._catalog.give_to(functions.consumer, functions.checkout, functions.reconciler)
         Monitoring(
             self,
             "Monitoring",
@@ -177,13 +177,13 @@ class StripeWebhooks(Construct):
                 stripe_api=options.stripe_api,
                 alarm_prefix=alarms.prefix,
                 alarm_topic_arn=alarms.topic.topic_arn,
-                catalog_parts=self._store_catalog(options.catalog),
+                catalog_parts=len(self._catalog.parts),
                 has_usage_table=storage.usage_table is not None,
             )
         )
 
     def grant_read(self, grantee: iam.IGrantable) -> iam.Grant:
-        """Allow every read of `Billing`, a user's lists included, and no scan or write.
+        """Allow every read of `Billing`, its lists and the catalog included, and no scan or write.
 
         Args:
             grantee: Your app's role, or something that has one, such as a function.
@@ -194,6 +194,7 @@ class StripeWebhooks(Construct):
         grants = [
             allow(grantee, READ, [self.state_table.table_arn]),
             allow(grantee, ["dynamodb:Query"], index_arns(self.state_table, [BY_USER])),
+            self._catalog.grant_read(grantee),
             *self._encryption.allow(grantee, DECRYPT, via="dynamodb"),
         ]
         return reduce(iam.Grant.combine, grants)
@@ -247,19 +248,6 @@ class StripeWebhooks(Construct):
                 the target sends its failures somewhere else.
         """
         self._delivery.add(types, target)
-
-    def _store_catalog(self, catalog: Catalog) -> int:
-        """Keep a copy for the `billhook` command, and return how many parameters it takes."""
-        parts = to_parts(catalog)
-        for number, part in enumerate(parts):
-            ssm.StringParameter(
-                self,
-                f"Catalog{number}",
-                parameter_name=catalog_parameter(self.state_table.table_name, number),
-                simple_name=False,
-                string_value=part,
-            )
-        return len(parts)
 
     def _describe(self, deployment: Deployment) -> ssm.StringParameter:
         name = deployment_parameter(deployment.state_table)

@@ -9,10 +9,11 @@ import boto3
 from billhook.aio.charges import Charge, Charges
 from billhook.aio.lazy_session import LazySession
 from billhook.aio.threads import Pool
+from billhook.balances import Balance, Spend
 from billhook.client import Billing, Id, Plans
 from billhook.errors import AllowanceExceeded
 from billhook.formats import catalog as catalogs
-from billhook.models import Access, Balance, CheckoutResult, Invoice, Order, Spend, Subscription
+from billhook.models import Access, CheckoutResult, Invoice, Order, Subscription
 
 
 class AsyncBilling:
@@ -50,7 +51,7 @@ class AsyncBilling:
 
     @property
     def plans(self) -> Mapping[str, tuple[str, ...]]:
-        """Your plans, from `plans` and the catalog, each with the names that it stands for."""
+        """Your plans, each with the names that it stands for."""
         return self._billing.plans
 
     @property

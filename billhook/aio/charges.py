@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from billhook.aio.threads import Pool
+from billhook.balances import Balance, Spend
 from billhook.errors import AllowanceUnavailable
-from billhook.models import Balance, Spend
 from billhook.spending import Call
 
 logger = logging.getLogger(__name__)

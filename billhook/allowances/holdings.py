@@ -29,10 +29,10 @@ def holdings(access: Access, plans: Plans, arrears: Arrears) -> Iterator[Holding
         held = [
             Holding(plan, _seats(item), _paid_until(subscription, arrears), subscription)
             for subscription in active
-            for item in subscription.items
-            if any(map(item.matches, names))
+            for item in subscription.held_items
+            if not item.names.isdisjoint(names)
         ]
-        bought = (each for each in access.purchases if any(map(each.matches, names)))
+        bought = (each for each in access.purchases if not each.names.isdisjoint(names))
         held += (Holding(plan, _seats(each), FOR_GOOD.end) for each in bought)
         if not held and any(name in access.features for name in names):
             # Stripe does not say which subscription gave a feature.

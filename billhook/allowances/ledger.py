@@ -6,8 +6,8 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from billhook.allowances.terms import Terms
+from billhook.balances import Balance
 from billhook.formats.usage import FOR_GOOD, Counter, Entry, Receipt, Window
-from billhook.models import Balance
 
 KEY_LIFETIME = timedelta(days=35)
 KEPT_WINDOWS = 8

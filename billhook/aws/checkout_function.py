@@ -1,6 +1,5 @@
 """An app's calls to the checkout function, which syncs on request."""
 
-import threading
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -8,15 +7,13 @@ import msgspec
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError, ConnectionClosedError, SSLError
 
-from billhook.aws.clients import TIMEOUTS
+from billhook.aws.clients import LazyClients
 from billhook.errors import CheckoutUnavailable
 from billhook.formats.checkout_call import CheckoutAnswer
 from billhook.formats.deployment import Deployment, deployment_parameter
 
 if TYPE_CHECKING:
-    from boto3 import Session
     from mypy_boto3_lambda import LambdaClient
-    from mypy_boto3_ssm import SSMClient
 
 # A buyer is waiting, and the function gives up after 25 s.
 ONE_PATIENT_TRY = Config(connect_timeout=2, read_timeout=28, retries={"total_max_attempts": 1})
@@ -30,11 +27,9 @@ ADVICE = {
 class CheckoutFunction:
     """The function of the deployment that owns a State table, looked up on first use."""
 
-    def __init__(self, session: "Session", state_table: str) -> None:
-        self._session = session
+    def __init__(self, clients: LazyClients, state_table: str) -> None:
+        self._clients = clients
         self._state_table = state_table
-        # boto3's clients may be shared between threads, but its sessions may not.
-        self._making_a_client = threading.Lock()
         self._described: Deployment | None = None
 
     def deployment(self) -> Deployment:
@@ -74,22 +69,18 @@ class CheckoutFunction:
             raise CheckoutUnavailable("The checkout function failed. Its log says why.")
         return msgspec.json.decode(answer, type=CheckoutAnswer)
 
-    @cached_property
+    @property
     def _lambda(self) -> "LambdaClient":
-        with self._making_a_client:
-            return self._session.client("lambda", config=ONE_PATIENT_TRY)
-
-    @cached_property
-    def _ssm(self) -> "SSMClient":
-        with self._making_a_client:
-            return self._session.client("ssm", config=TIMEOUTS)
+        client: LambdaClient = self._clients.get("lambda", ONE_PATIENT_TRY)
+        return client
 
     @cached_property
     def _name(self) -> str:
         return self._read_deployment().checkout_function
 
     def _read_deployment(self) -> Deployment:
-        parameter = self._ssm.get_parameter(Name=deployment_parameter(self._state_table))
+        name = deployment_parameter(self._state_table)
+        parameter = self._clients.get("ssm").get_parameter(Name=name)
         return msgspec.json.decode(parameter["Parameter"]["Value"], type=Deployment)
 
 

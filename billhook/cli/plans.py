@@ -17,7 +17,7 @@ def is_in_a_plan(priced: Priced, catalog: Catalog) -> bool:
 
 
 def held_plans(access: Access, catalog: Catalog) -> list[str]:
-    return sorted(filter(access.with_plans(catalog.plans).has, catalog.plans))
+    return sorted(catalog.to_plans().held(access))
 
 
 def prices_in_no_plan(access: Access, catalog: Catalog) -> list[str]:

@@ -13,6 +13,7 @@ from cyclopts import Parameter
 
 from billhook.aws.queue import Queue
 from billhook.aws.secrets import api_key
+from billhook.aws.stack_catalog import read_catalog
 from billhook.cli.exits import Misuse
 from billhook.cli.output import AsJson
 from billhook.cli.typed import Word
@@ -21,11 +22,11 @@ from billhook.formats.catalog import VARIABLE, Catalog, load
 from billhook.formats.deployment import (
     DEPLOYMENT_PARAMETER_PREFIX,
     Deployment,
-    catalog_parameter,
-    from_parts,
 )
+from billhook.formats.rows import recast
 from billhook.local import dev_file
 from billhook.local.loopback import LoopbackSession
+from billhook.rules.context import Policy
 from billhook.store.cursors import Cursors
 from billhook.store.state import Store
 from billhook.store.usage import Usage
@@ -92,18 +93,19 @@ class Target:
     @cached_property
     def stack_catalog(self) -> Catalog:
         """The one that was deployed. It is empty if there is none."""
-        table, count = self.deployment.state_table, self.deployment.catalog_parts
-        if not count:
-            return Catalog()
-        ssm, names = self.client("ssm"), (catalog_parameter(table, n) for n in range(count))
-        parts = [ssm.get_parameter(Name=name)["Parameter"]["Value"] for name in names]
-        try:
-            return from_parts(parts)
-        except ValueError as error:
-            raise BillhookError(
-                f"The stack's catalog cannot be read ({error}). If a deploy is under way, wait "
-                "for it. Otherwise use the release of billhook that deployed it."
-            ) from None
+        return read_catalog(self.client("ssm"), self.deployment.state_table)
+
+    @cached_property
+    def policy(self) -> Policy:
+        """The settings and the catalog, as the stack's functions go by them."""
+        deployment = self.deployment
+        return recast(
+            deployment,
+            Policy,
+            livemode=deployment.mode == "live",
+            announce_from=deployment.announce_from or self.store.state.created_at(),
+            catalog=self.stack_catalog,
+        )
 
     @cached_property
     def cursors(self) -> Cursors:

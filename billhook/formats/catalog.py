@@ -13,6 +13,7 @@ from msgspec import Meta, Struct
 
 from billhook.errors import InvalidSetting
 from billhook.formats.settings import Packs
+from billhook.plans import Plans
 
 VARIABLE = "BILLHOOK_CATALOG"
 MAX_BYTES = 100_000
@@ -45,6 +46,8 @@ class Allowance(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 class Catalog(Struct, frozen=True, kw_only=True, omit_defaults=True):
     plans: dict[str, tuple[str, ...]] = {}
+    add_ons: tuple[str, ...] = ()
+    """The plans that may be held beside another. The others are alternatives."""
     allowances: dict[str, Allowance] = {}
 
     @property
@@ -53,8 +56,18 @@ class Catalog(Struct, frozen=True, kw_only=True, omit_defaults=True):
         sold = {name: each for name, each in self.allowances.items() if each.packs}
         return {name: Packs(each.packs, each.packs_since) for name, each in sold.items()}
 
+    def to_plans(self, lifetime_prices: Iterable[str] = ()) -> Plans:
+        """Return what it says of prices, together with the stack's `lifetime_prices`."""
+        return Plans(
+            prices=self.plans,
+            add_ons=self.add_ons,
+            lifetime_prices=frozenset(lifetime_prices),
+            packs=frozenset(name for each in self.allowances.values() for name in each.packs),
+        )
+
     def to_json(self) -> str:
-        return msgspec.json.encode(self, order="sorted").decode()
+        # Not sorted, since the order of the plans ranks them.
+        return msgspec.json.encode(self).decode()
 
 
 Source = str | os.PathLike[str] | Mapping[str, Any] | Catalog
@@ -91,6 +104,12 @@ def find(source: Source | None) -> Catalog:
     return load(source)
 
 
+def plans(given: object) -> dict[str, tuple[str, ...]]:
+    """Check plans as a catalog has them. Raises `InvalidSetting`."""
+    entries = _entries(given, "plans")
+    return {name: _prices(each, f"plans.{name}") for name, each in entries.items()}
+
+
 def _read(path: Path) -> object:
     try:
         with path.expanduser().open("rb") as file:
@@ -121,12 +140,13 @@ class _Pairs(dict[str, object]):
 
 def _catalog(given: object) -> Catalog:
     parts = _entries(given, "the top level", Catalog.__struct_fields__)
-    plans = _entries(parts.get("plans", {}), "plans")
+    named = plans(parts.get("plans", {}))
     allowances = _entries(parts.get("allowances", {}), "allowances")
     return Catalog(
-        plans={name: _prices(each, f"plans.{name}") for name, each in plans.items()},
+        plans=named,
+        add_ons=_add_ons(parts.get("add_ons", ()), named),
         allowances={
-            name: _allowance(each, f"allowances.{name}", plans) for name, each in allowances.items()
+            name: _allowance(each, f"allowances.{name}", named) for name, each in allowances.items()
         },
     )
 
@@ -138,15 +158,23 @@ def _prices(given: object, place: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(_name(each, place) for each in listed))
 
 
+def _add_ons(given: object, plan_names: Iterable[str]) -> tuple[str, ...]:
+    listed = [given] if isinstance(given, str) else given
+    if not isinstance(listed, list | tuple):
+        raise InvalidSetting(f'add_ons is {_shown(given)}. Use a list of plans, like ["storage"].')
+    names = dict.fromkeys(_name(each, "add_ons") for each in listed)
+    return tuple(_entries(names, "add_ons", plan_names))
+
+
 def _allowance(given: object, place: str, plan_names: Iterable[str]) -> Allowance:
     parts = _entries(given, place, Allowance.__struct_fields__)
-    plans = _entries(parts.get("plans", {}), f"{place}.plans", plan_names)
+    quotas = _entries(parts.get("plans", {}), f"{place}.plans", plan_names)
     packs = _entries(parts.get("packs", {}), f"{place}.packs")
     zoned = Annotated[datetime, Meta(tz=True)] | None
     return Allowance(
         resets=_value(parts.get("resets"), f"{place}.resets", Period | None),
         free=_value(parts.get("free", 0), f"{place}.free", Amount | Unlimited),
-        plans={name: _value(each, f"{place}.plans.{name}", Quota) for name, each in plans.items()},
+        plans={name: _value(e, f"{place}.plans.{name}", Quota) for name, e in quotas.items()},
         packs={name: _value(e, f"{place}.packs.{name}", Credits) for name, e in packs.items()},
         packs_since=_value(parts.get("packs_since"), f"{place}.packs_since", zoned),
     )

@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Sequence
 
 from billhook.formats.catalog import Catalog, load
+from billhook.formats.schema import digest
 from billhook.formats.settings import Mode, SyncSettings
 
 
@@ -78,6 +79,11 @@ def to_parts(catalog: Catalog) -> list[str]:
         return []
     text = base64.b64encode(zlib.compress(catalog.to_json().encode())).decode()
     return [text[at : at + PARAMETER_LENGTH] for at in range(0, len(text), PARAMETER_LENGTH)]
+
+
+def catalog_digest(catalog: Catalog) -> str | None:
+    """Return what tells a catalog from any other, or None for an empty one."""
+    return None if catalog == Catalog() else digest(catalog.to_json())
 
 
 def from_parts(parts: Sequence[str]) -> Catalog:

@@ -149,6 +149,9 @@ class AccessRow(Struct, frozen=True, kw_only=True):
     purchases: tuple[Purchase, ...] = ()
     features: tuple[str, ...] | None = None
     customer_id: str | None = None
+    plans: dict[str, int] | None = None
+    """None on a row from before version 0.4, until it is next written."""
+    plan: str | None = None
 
     def _access(
         self, *, known: bool, customer_id: str | None, customer_ids: tuple[str, ...]
@@ -161,6 +164,9 @@ class AccessRow(Struct, frozen=True, kw_only=True):
             features=self.features or (),
             customer_id=customer_id,
             customer_ids=customer_ids,
+            plans=self.plans or {},
+            plan=self.plan,
+            version=self.version,
         )
 
 
@@ -183,7 +189,7 @@ class UserRow(AccessRow, frozen=True, kw_only=True):
     first_version: int = 1
     """The versions go on from that user's."""
     settings: str = ""
-    """The `SyncSettings.access_settings` under which its purchases and features were derived."""
+    """The `Policy.access_settings` under which its plans, purchases and features were derived."""
 
     def access(self) -> Access:
         dates = self.customer_dates()

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 """On every row. It rises only when an older reader would misread a newer row."""
-RULES = 1
+RULES = 2
 """It rises when a release would store other rows than the last: the review then goes over all."""
 
 PARTITION_KEY = "pk"

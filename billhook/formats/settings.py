@@ -10,7 +10,6 @@ import msgspec
 from msgspec import Meta, Struct
 
 from billhook.errors import InvalidSetting
-from billhook.formats.schema import RULES, short_digest
 
 Mode = Literal["live", "test"]
 Text = Annotated[str, Meta(min_length=1)]
@@ -65,19 +64,6 @@ class SyncSettings(Settings, frozen=True, kw_only=True):
         of_packs = (price for each in self.packs.values() for price in each.credits)
         return (*self.lifetime_prices, *of_packs)
 
-    @property
-    def access_settings(self) -> str:
-        """Stands for the settings that a user's row depends on. Empty if they are all off."""
-        names = sorted(self.lifetime_prices)
-        return short_digest(repr((names, self.entitlements))) if names or self.entitlements else ""
-
-    @property
-    def row_settings(self) -> str:
-        """Stands for all that stored rows depend on, the release's rules included."""
-        packs = msgspec.json.encode(self.packs, order="sorted").decode()
-        mark = f"+{short_digest(packs)}" if self.packs else ""
-        return f"{RULES} {self.access_settings}{mark} {self.user_id_key}"
-
 
 class ReceiverSettings(SyncSettings, frozen=True, kw_only=True):
     deployment: Text
@@ -102,6 +88,8 @@ class StripeReaderSettings(SyncSettings, frozen=True, kw_only=True):
     reads_per_second: Positive
     """For one running copy of the function."""
     stripe_api: Text = "https://api.stripe.com"
+    catalog_digest: str | None = None
+    """Set if the stack has a catalog. It changes with the catalog, so the functions start anew."""
 
 
 class ConsumerSettings(StripeReaderSettings, frozen=True, kw_only=True):

@@ -10,7 +10,7 @@ import msgspec
 
 from billhook.aws.queue import Queue
 from billhook.formats import catalog, settings
-from billhook.formats.deployment import Deployment
+from billhook.formats.deployment import Deployment, catalog_digest
 from billhook.formats.events import forwardable
 from billhook.formats.routes import subscribed_types
 from billhook.formats.settings import AnySettings, Mode
@@ -201,6 +201,7 @@ class Pipeline:
         given["deployment"] = self.deployment.name
         given["reads_per_second"] = str(self.stripe.reads_per_second)
         variables = {f"BILLHOOK_{name.upper()}": value for name, value in given.items()}
+        variables["BILLHOOK_CATALOG_DIGEST"] = catalog_digest(self.catalog) or ""
         if self.catalog.packs:
             variables["BILLHOOK_PACKS"] = msgspec.json.encode(self.catalog.packs).decode()
         read = settings.from_environment(kind, {**self.options, **variables})

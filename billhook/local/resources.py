@@ -72,6 +72,7 @@ def add_catalog(
     """Store a catalog, make the Usage table if it needs one, and return the new description."""
     state = deployment.state_table
     parts = to_parts(catalog)
+    client("ssm").delete_parameters(Names=[catalog_parameter(state, len(parts))])
     for number, part in enumerate(parts):
         _put_parameter(client, catalog_parameter(state, number), part)
     if catalog.allowances:

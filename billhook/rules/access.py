@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable
 from datetime import datetime
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import msgspec
 from msgspec.structs import replace
 
 from billhook.changes import AccessChange, Change
 from billhook.formats.rows import (
+    ROW_KINDS,
     CustomerRow,
     ErasureRow,
     InvoiceRow,
@@ -18,6 +19,7 @@ from billhook.formats.rows import (
     gives_access,
 )
 from billhook.models import Purchase, SubscriptionSummary
+from billhook.plans import Plans
 from billhook.rules import erasures
 from billhook.rules.context import Context, Policy
 from billhook.rules.steps import Write
@@ -25,6 +27,9 @@ from billhook.rules.steps import Write
 MAX_ACCESS_BYTES = 200_000
 TRUNCATED_LENGTH = 25
 """An access change that would be too large for EventBridge lists only this many of each thing."""
+USER_CHANGED = "user.changed"
+
+Holder = TypeVar("Holder", UserRow, CustomerRow)
 
 
 class User(NamedTuple):
@@ -62,6 +67,7 @@ def user(id: str, stored: UserRow | None = None, erasure: ErasureRow | None = No
         customer_ids=(),
         customers={},
         announced=False,
+        plans={},
     )
     return User(stored or new, stored, erasure)
 
@@ -82,14 +88,17 @@ def rebuilt(
     for sale in sorted(sales, key=lambda each: isinstance(each, OrderRow)):
         if sale.user_id == row.id and sale.bought_at >= erasures.since(erasure):
             is_counted = sale.is_counted or sale.id in held
-            row = with_sale(row, replace(sale, is_counted=is_counted), policy.lifetime_prices)
+            row = with_sale(row, replace(sale, is_counted=is_counted), policy.plans)
     for customer in customers:
         if customer.deleted:
             dates.pop(customer.id, None)
         row = with_features(row, customer) if policy.entitlements else row
     # An erasure announces no revoke.
     was_active = row.active and (not user.predates_erasure or derived(row).active)
-    return user._replace(row=replace(row, customers=dates, active=was_active))
+    row = replace(row, customers=dates, active=was_active)
+    if user.predates_erasure:
+        row = with_plans(replace(row, features=derived(row).features), policy.plans)
+    return user._replace(row=row)
 
 
 def with_customer(row: UserRow, customer_id: str, bought_at: datetime) -> UserRow:
@@ -110,9 +119,9 @@ def feature_holders(customer: CustomerRow) -> set[str]:
     return set(filter(None, active or [customer.default_user_id])) if customer.features else set()
 
 
-def with_sale(row: UserRow, sale: SaleRow, lifetime_prices: Iterable[str]) -> UserRow:
+def with_sale(row: UserRow, sale: SaleRow, plans: Plans) -> UserRow:
     """Return the row with the purchases that one of the user's sales gives now."""
-    lines = lifetime_lines(sale, lifetime_prices)
+    lines = lifetime_lines(sale, plans)
     same = (sale.id, sale.invoice_id if isinstance(sale, OrderRow) else None)
     others = [each for each in row.purchases if each.order_id not in same]
     purchases = [*others, *(lines if sale.is_counted and is_kept(sale) else ())]
@@ -125,7 +134,7 @@ def with_sale(row: UserRow, sale: SaleRow, lifetime_prices: Iterable[str]) -> Us
     )
 
 
-def lifetime_lines(sale: SaleRow, lifetime_prices: Iterable[str]) -> tuple[Purchase, ...]:
+def lifetime_lines(sale: SaleRow, plans: Plans) -> tuple[Purchase, ...]:
     """Return the sale's lines that are of a lifetime price, whether or not it is paid."""
     lines = (
         Purchase(
@@ -137,9 +146,9 @@ def lifetime_lines(sale: SaleRow, lifetime_prices: Iterable[str]) -> tuple[Purch
             created_at=sale.created_at,
         )
         for line in sale.line_items
-        if line.price_id and line.product_id
+        if line.price_id and line.product_id and line.quantity != 0
     )
-    return tuple(line for line in lines if any(map(line.matches, lifetime_prices)))
+    return tuple(filter(plans.is_lifetime_deal, lines))
 
 
 def is_kept(sale: SaleRow) -> bool:
@@ -167,6 +176,12 @@ def derived(row: UserRow) -> UserRow:
     )
 
 
+def with_plans(row: Holder, plans: Plans) -> Holder:
+    """Return the row with the plans that its subscriptions, purchases and features give."""
+    access = plans.applied_to(row.access())
+    return replace(row, plans=access.plans, plan=access.plan)
+
+
 def settle(
     user: User, facts: UserRow, context: Context, customer_id: str | None, *, adopts: bool = False
 ) -> list[Write]:
@@ -176,18 +191,29 @@ def settle(
     That alone is silent, and only to a user who has never been told anything.
     """
     stored, erased_at = user.stored, user.erasure.erased_at if user.erasure else None
-    row = replace(derived(facts), erased_at=erased_at, settings=context.policy.access_settings)
+    row = with_plans(derived(facts), context.policy.plans)
+    row = replace(row, erased_at=erased_at, settings=context.policy.access_settings)
     is_empty = not (row.customer_ids or row.order_ids)
     if (is_empty and not stored) or row == stored:
         return []
-    was_active = user.row.active or (adopts and not user.is_told)
+    is_silent = adopts and not user.is_told
     row = replace(row, version=row.version + 1)
-    changes = flip(row, context, was_active=was_active, customer_id=customer_id, user_id=row.id)
+    about = {"customer_id": customer_id, "user_id": row.id}
+    changes = flip(row, context, was_active=user.row.active or is_silent, **about)
+    if changes or (not is_silent and _holds_otherwise(user.row, row, context.policy.plans)):
+        changes += (_change(USER_CHANGED, row, context, **about),)
     if stored and is_empty and user.erasure:
         # All that it held has proved to be the erased user's.
         is_owed = user.is_told and not user.predates_erasure
         return [Write(stored, changes if is_owed else (), removes=True)]
     return [Write(replace(row, announced=True) if changes else row, changes)]
+
+
+def _holds_otherwise(before: UserRow, after: UserRow, plans: Plans) -> bool:
+    # Filling in the plans of a row that had none stored is no change.
+    before = with_plans(before, plans) if before.plans is None else before
+    was, now = ((e.plans, e.plan, e.features or ()) for e in (before, after))
+    return was != now
 
 
 def flip(
@@ -196,23 +222,27 @@ def flip(
     """Return the change that grants or revokes a row's access, if `active` has flipped."""
     if row.active == was_active:
         return ()
+    type = f"{ROW_KINDS[row.__class__]}.access.{'granted' if row.active else 'revoked'}"
+    return (_change(type, row, context, **about),)
+
+
+def _change(type: str, row: UserRow | CustomerRow, context: Context, **about: str | None) -> Change:
     access = row.access()
     truncated = len(msgspec.json.encode(access)) > MAX_ACCESS_BYTES
     if truncated:
         lists = ("subscriptions", "purchases", "customer_ids")
         access = replace(access, **{n: getattr(access, n)[:TRUNCATED_LENGTH] for n in lists})
-    kind, fact = "user" if isinstance(row, UserRow) else "customer", str(row.version)
+    fact = str(row.version)
     if isinstance(row, UserRow) and row.erased_at:
         # Version 0.2 began an erased id's versions again.
         fact += f" after {row.erased_at.timestamp()}"
-    change = context.change(
+    return context.change(
         AccessChange,
-        f"{kind}.access.{'granted' if row.active else 'revoked'}",
-        subject=f"{kind}:{row.id}",
+        type,
+        subject=f"{ROW_KINDS[row.__class__]}:{row.id}",
         fact=fact,
         version=row.version,
         access=access,
         truncated=truncated,
         **about,
     )
-    return (change,)

@@ -3,13 +3,19 @@
 import hashlib
 from dataclasses import dataclass
 from datetime import datetime
+from functools import cached_property
 from typing import Any, TypeVar
 
+import msgspec
+
 from billhook.changes import SCHEMA_VERSION, Cause, Change
+from billhook.formats.catalog import Catalog
 from billhook.formats.claims import Claim
 from billhook.formats.routes import HISTORY_PREFIX, REVIEW_PREFIX
 from billhook.formats.rows import LONG_AGO
+from billhook.formats.schema import RULES, short_digest
 from billhook.formats.settings import SyncSettings
+from billhook.plans import Plans
 
 AnyChange = TypeVar("AnyChange", bound=Change)
 
@@ -17,21 +23,38 @@ ONLY_ONCE = ""
 """The `fact` of a change of which a subject can have only one."""
 
 
-class Policy(SyncSettings, frozen=True, kw_only=True):
+class Policy(SyncSettings, frozen=True, kw_only=True, dict=True):
     """The settings, with what a function works out when it starts."""
 
     livemode: bool
     announce_from: datetime
     deployment: str | None = None
+    catalog: Catalog = Catalog()
     upgraded_at: datetime = LONG_AGO
     """When version 0.3 first ran. A later row of version 0.1 was written during a rollback."""
+
+    @cached_property
+    def plans(self) -> Plans:
+        return self.catalog.to_plans(self.lifetime_prices)
+
+    @cached_property
+    def access_settings(self) -> str:
+        """Stands for the settings that a user's row depends on."""
+        plans, add_ons = self.catalog.plans, self.catalog.add_ons
+        return short_digest(repr((plans, add_ons, sorted(self.lifetime_prices), self.entitlements)))
+
+    @property
+    def row_settings(self) -> str:
+        """Stands for all that stored rows depend on, the release's rules included."""
+        packs = short_digest(msgspec.json.encode(self.packs, order="sorted").decode())
+        return f"{RULES} {self.access_settings}+{packs} {self.user_id_key}"
 
     @property
     def past_sales(self) -> tuple[str, ...]:
         """Names the sales that count though they may be older than the stack, and must be found."""
         dated = (each for each in self.packs.values() if each.since)
         packs = (f"{price} since {each.since}" for each in dated for price in each.credits)
-        return (*self.lifetime_prices, *packs)
+        return (*self.plans.lifetime_names, *packs)
 
 
 @dataclass(frozen=True, kw_only=True)

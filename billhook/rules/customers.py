@@ -113,6 +113,7 @@ def apply(
     awaited = [id for id, owner in found.items() if owner and owner.is_awaited]
     awaited += (e.id for e in rows if e.id not in awaited and _may_yet_be_named(e, fresh))
     customer = _without_erased(_customer_row(stored, fresh, rows, awaited), rows, users, fresh)
+    customer = access.with_plans(customer, context.policy.plans)
     adopted = _adopted(stored, rows, context.policy.announce_from)
 
     writes: list[Write] = []

@@ -2,16 +2,17 @@
 
 from billhook.changes import Change
 from billhook.formats.rows import Commit, InvoiceRow, OrderRow, SaleRow
+from billhook.plans import Plans
 from billhook.rules import access, steps
 from billhook.rules.access import User
 from billhook.rules.context import Context
 
 
-def is_uncounted(sale: SaleRow, prices: tuple[str, ...]) -> bool:
-    """Return whether it is or may be of one of `prices`, and more must be read to count it."""
+def is_uncounted(sale: SaleRow, plans: Plans) -> bool:
+    """Return whether a sale gives or may give something, and more must be read to count it."""
     lacks_keys = isinstance(sale, InvoiceRow) and bool(sale.line_items) and not sale.has_keys
-    has_price = bool(access.lifetime_lines(sale, prices))
-    return bool(prices) and (lacks_keys or (has_price and not sale.is_counted))
+    gives = any(map(plans.gives_something, sale.line_items))
+    return (plans.counts_sales and lacks_keys) or (gives and not sale.is_counted)
 
 
 def commit(
@@ -24,9 +25,9 @@ def commit(
     """Return the commit of a sale and its changes, with what it gives its `user`."""
     if user is None:
         return Commit(row, changes=changes)
-    facts, prices = user.row, context.policy.lifetime_prices
+    facts, plans = user.row, context.policy.plans
     # The subscription of an invoice can have moved on since.
-    facts = access.with_sale(facts, row, prices if row.user_id == facts.id else ())
+    facts = access.with_sale(facts, row, plans if row.user_id == facts.id else Plans())
     # A customer that was taken from the user comes back only with a new sale.
     is_listed = stored and stored.user_id and row.customer_id in facts.customer_ids
     is_theirs = isinstance(row, OrderRow) or row.id in facts.order_ids

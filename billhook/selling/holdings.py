@@ -70,7 +70,7 @@ class Holdings:
             if holds and self._is_paid_for(each) and not (unless_ending and is_ending(each)):
                 return True
         for row in unseen.values():
-            if any(item.matches(name) for item in row.items for name in plan.names):
+            if any(item.names & plan.names for item in row.items):
                 now = self._api.find(self._api.v1.subscriptions, row.id, Subscription)
                 if now is None or now.status not in ENDED_STATUSES:
                     return True
@@ -95,7 +95,7 @@ class Holdings:
         return any(
             self._is_still_kept(each.order_id)
             for each in self._buyer.stored.purchases
-            if each.order_id not in judged and any(map(each.matches, plan.names))
+            if each.order_id not in judged and each.names & plan.names
         )
 
     def _is_theirs(

@@ -52,6 +52,10 @@ class Sync:
         """Derive a user's access anew from the stored rows. It reads no Stripe."""
         users.refresh(self._bulk(Scope(account)), user_id)
 
+    def refresh_customer(self, account: str | None, customer_id: str) -> None:
+        """Give a stored customer the plans that the catalog now names. It reads no Stripe."""
+        users.refresh_customer(self._bulk(Scope(account)), customer_id)
+
     def follow_customer(self, account: str | None, sale: SaleRow) -> None:
         """Give a stored sale the user that its customer has got since. It reads no Stripe."""
         users.follow_sale(self._bulk(Scope(account)), sale)

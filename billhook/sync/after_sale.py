@@ -13,7 +13,7 @@ def fetch_after_sale(attempt: Attempt, intent_id: str | None) -> AfterSale | Non
     stripe = attempt.stripe
     refunds, disputes = stripe.refunds(intent_id), stripe.disputes(intent_id)
     # A refund could succeed and a dispute be won between the two reads, so that neither shows.
-    if disputes and attempt.policy.counted_prices and stripe.refunds(intent_id) != refunds:
+    if disputes and attempt.policy.plans.counts_sales and stripe.refunds(intent_id) != refunds:
         raise Contention("The payment's refunds changed while they were read.")
     for id, reason in stripe.skipped:
         if id == attempt.message.object_id:

@@ -70,7 +70,7 @@ class InvoiceSubject(Subject[InvoiceRow | None, Fetched]):
         else:
             row, doubt = _with_buyer(attempt, row, found)
         row, after_sale = invoices.merged(stored, row), fetch_after_sale(attempt, self._intent_id)
-        if purchases.is_uncounted(row, attempt.policy.counted_prices):
+        if purchases.is_uncounted(row, attempt.policy.plans):
             row, after_sale = _counted(attempt, row, after_sale)
         fresh = invoices.Fresh(
             row,
@@ -105,7 +105,7 @@ def _counted(
         keys = {each.id: each.lookup_key for each in prices if each}
         lines = (replace(e, lookup_key=keys.get(e.price_id or "")) for e in row.line_items)
         row = replace(row, line_items=tuple(lines), has_keys=True)
-    if not purchases.is_uncounted(row, attempt.policy.counted_prices):
+    if not purchases.is_uncounted(row, attempt.policy.plans):
         return row, after_sale
     # With a key that may not read refunds, the buyer still gets what they paid for.
     with suppress(StripeForbidden):

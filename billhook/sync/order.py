@@ -109,7 +109,7 @@ class CheckoutSubject(Subject[OrderRow | None, FreshCheckout]):
         order = translate.order(session, state, began_at, completed_at)
         order = orders.merged(stored, replace(order, id=self.id, user_id=buyer))
         after_sale = fetch_after_sale(attempt, intent_id) if self.with_after_sale else None
-        if purchases.is_uncounted(order, attempt.policy.counted_prices):
+        if purchases.is_uncounted(order, attempt.policy.plans):
             order = replace(order, is_counted=True)
             # With a key that may not read refunds, the buyer still gets what they paid for.
             with suppress(StripeForbidden):

@@ -74,7 +74,7 @@ def sync_sources(attempt: Attempt, user_ids: list[str], *, skipping: Collection[
 
 def _unsynced_invoices(attempt: Attempt, current: list[str]) -> list[str]:
     """Return the paid invoices with a one-time price that may not count for the users yet."""
-    if not attempt.policy.lifetime_prices:
+    if not attempt.policy.plans.lifetime_names:
         return []
     paid = (each for id in current[:FEW] for each in attempt.stripe.paid_invoices_of(id))
     ids = [each.id for each in paid if any(line.is_one_time for line in each.lines.data)]
@@ -93,7 +93,7 @@ def _unsynced(
 
     page = stripe.newest("session", status="complete")
     sessions: list[Recent | Session] = [*page.data]
-    if page.has_more and policy.lifetime_prices:
+    if page.has_more and policy.plans.lifetime_names:
         sessions += (s for id in current[:FEW] for s in stripe.sessions_of(id))
     subscriptions = stripe.newest("subscription").data
     made = [*(each.id for each in subscriptions), *(_made_by(each) for each in sessions)]
@@ -125,7 +125,7 @@ def _unsynced(
     ]
     billed = [e for e in subscriptions if is_named(e) or e.customer in theirs]
     customer_ids = (translate.id_of(e.customer) for e in (*billed, *sessions))
-    order_ids = [each.id for each in sessions if policy.lifetime_prices and not each.subscription]
+    order_ids = [e.id for e in sessions if policy.plans.lifetime_names and not e.subscription]
     return [*filter(None, customer_ids), *sorted(theirs - known)], order_ids
 
 

@@ -42,13 +42,24 @@ def refresh(attempt: Attempt, user_id: str) -> None:
 
     def once() -> None:
         user = load(attempt, [user_id])[user_id]
-        bought, prices = _sales_of(attempt, user.row), attempt.policy.lifetime_prices
+        bought, plans = _sales_of(attempt, user.row), attempt.policy.plans
         user = _rebuilt(attempt, user, bought)
         # The review has queued such an order, and its sync does this without a gap in access.
-        awaits_order = any(purchases.is_uncounted(each, prices) for each in bought)
+        awaits_order = any(purchases.is_uncounted(each, plans) for each in bought)
         if access.derived(user.row).active or not (awaits_order and user.row.active):
             writes = access.settle(user, user.row, attempt.context(), None)
             attempt.commit(steps.commit(None, writes))
+
+    retrying(once, Contention, attempt.clock)
+
+
+def refresh_customer(attempt: Attempt, customer_id: str) -> None:
+    """Give a stored customer the plans that the catalog now names."""
+
+    def once() -> None:
+        stored = attempt.stored(CustomerRow, customer_id)
+        if stored and (row := access.with_plans(stored, attempt.policy.plans)) != stored:
+            attempt.commit(Commit(replace(row, version=row.version + 1)))
 
     retrying(once, Contention, attempt.clock)
 
@@ -123,7 +134,7 @@ def decide_invoice(attempt: Attempt, stored: InvoiceRow | None, fresh: invoices.
 
 
 def _sales_of(attempt: Attempt, user: UserRow) -> list[SaleRow]:
-    if not attempt.policy.lifetime_prices:
+    if not attempt.policy.plans.lifetime_names:
         return []
     return [*_rows_of(attempt, user, OrderRow), *_rows_of(attempt, user, InvoiceRow)]
 

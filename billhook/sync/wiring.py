@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from billhook.aws.secrets import CachedSecret, api_key
+from billhook.aws.stack_catalog import read_catalog
+from billhook.errors import CatalogUnavailable
+from billhook.formats.catalog import Catalog
 from billhook.formats.rows import recast
 from billhook.formats.settings import StripeReaderSettings
 from billhook.rules.context import Policy
@@ -44,9 +47,20 @@ def parts(settings: StripeReaderSettings, client: Callable[[str], Any], clock: C
     policy = recast(
         settings,
         Policy,
+        catalog=_catalog(settings, client),
         livemode=settings.mode == "live",
         # Stripe's times are whole seconds: what is made in that very second counts as new.
         announce_from=announce_from.replace(microsecond=0),
         upgraded_at=Cursors(store.state).upgraded_at(clock.now()),
     )
     return Parts(store, stripe, Prices(stripe, clock), policy, clock, Habits())
+
+
+def _catalog(settings: StripeReaderSettings, client: Callable[[str], Any]) -> Catalog:
+    if not settings.catalog_digest:
+        return Catalog()
+    catalog = read_catalog(client("ssm"), settings.state_table)
+    if catalog == Catalog():
+        # To go on without it would announce that every user has lost their plan.
+        raise CatalogUnavailable("The stack's catalog is not in SSM. Deploy the stack again.")
+    return catalog

@@ -6,8 +6,9 @@ from typing import cast
 
 from msgspec.structs import replace
 
-from billhook.client import Billing, Plans, Record, checked_catalog
-from billhook.formats.catalog import Source
+from billhook.aws.stack_catalog import CachedCatalog
+from billhook.client import Billing, Plans, Record, own_catalog
+from billhook.formats.catalog import Catalog, Source
 from billhook.formats.checkout_call import NOT_FOUND, CheckoutAnswer, CheckoutRequest, SyncRequest
 from billhook.formats.rows import (
     LONG_AGO,
@@ -60,12 +61,20 @@ class InMemoryBilling(Billing):
         `plans` and `catalog` are as for `Billing`, and `lifetime_prices` as the construct's
         setting. Raises `InvalidSetting` if one is malformed.
         """
-        self._catalog = checked_catalog(catalog, plans)
+        self._own_catalog = own = own_catalog(catalog, plans) or Catalog()
+        self._stack_catalog = CachedCatalog(lambda: own)
         self._usage = InMemoryUsage(lambda user: (self._user_row(user), self._credits_row(user)))
         self._clock: MovableClock = MovableClock()
-        self._lifetime_prices = _names(lifetime_prices)
+        self._policy = Policy(
+            livemode=False,
+            announce_from=LONG_AGO,
+            lifetime_prices=tuple(_names(lifetime_prices)),
+            catalog=own,
+            packs=own.packs,
+        )
         self._records: dict[Key, Subscription | Order | Invoice] = {}
         self._subscribed_in: dict[Key, Subscription] = {}
+        self._version = 0
         self._features: dict[Key, tuple[str, ...]] = {}
         for record in records:
             self.add(record)
@@ -81,6 +90,7 @@ class InMemoryBilling(Billing):
 
         A subscription's `session_id` is the Checkout that made it, for `sync_checkout`.
         """
+        self._version += 1
         self._records[Key(ROW_KINDS[type(record)], account, record.id)] = record
         if session_id and isinstance(record, Subscription):
             self._subscribed_in[Key("order", account, session_id)] = record
@@ -89,6 +99,7 @@ class InMemoryBilling(Billing):
         self, customer_id: str, features: Iterable[str], *, account: str | None = None
     ) -> None:
         """Replace a customer's active entitlements with these lookup keys. Its users get them."""
+        self._version += 1
         self._features[Key("customer", account, customer_id)] = tuple(sorted(_names(features)))
 
     def advance(self, *, days: float = 0, hours: float = 0) -> None:
@@ -118,7 +129,7 @@ class InMemoryBilling(Billing):
         return CheckoutAnswer(invoice=self.invoice(request.id, account=request.account))
 
     def _settings(self) -> SyncSettings:
-        return SyncSettings(lifetime_prices=tuple(self._lifetime_prices))
+        return self._policy
 
     def _held(self, owner: Key, kind: type[Record]) -> list[Record]:
         """A user's or customer's records of one kind."""
@@ -137,7 +148,7 @@ class InMemoryBilling(Billing):
         live = access.in_order(each.summary() for each in subscriptions if each.live)
         return CustomerRow(
             id=key.id,
-            version=1,
+            version=self._version,
             active=gives_access(live),
             subscriptions=live,
             features=self._features.get(key),
@@ -145,14 +156,14 @@ class InMemoryBilling(Billing):
         )
 
     def _user_row(self, key: Key) -> UserRow | None:
-        user = access.user(key.id).row
+        user = replace(access.user(key.id).row, version=self._version)
         subscriptions, orders = self._held(key, Subscription), self._held(key, Order)
         bought: list[Subscription | Order] = [*subscriptions, *orders]
         for each in bought:
             if each.customer_id:
                 user = access.with_customer(user, each.customer_id, each.created_at)
         for sale in self._sales(key):
-            user = access.with_sale(user, sale, self._lifetime_prices)
+            user = access.with_sale(user, sale, self._policy.plans)
         if not (user.customers or user.order_ids):
             return None
         live = access.in_order(each.summary() for each in subscriptions if each.live)
@@ -160,7 +171,7 @@ class InMemoryBilling(Billing):
         return access.derived(replace(user, subscriptions=live, features_by_customer=features))
 
     def _credits_row(self, user: Key) -> CreditsRow:
-        policy = Policy(livemode=False, announce_from=LONG_AGO, packs=self._catalog.packs)
+        policy = self._policy
         known: dict[str, PackRow] = {}
         for sale in self._sales(user):
             if packs.ids_to_read(sale, policy):

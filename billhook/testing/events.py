@@ -12,6 +12,7 @@ from billhook.formats.revisions import REVISION
 from billhook.formats.rows import SubscriptionRow, recast
 from billhook.formats.schema import CHANGE_SOURCE
 from billhook.models import Access, Invoice, Order, SubscriptionSummary
+from billhook.plans import Plans
 from billhook.rules.context import ONLY_ONCE, change_id
 from billhook.rules.lifecycle import fact_of
 from billhook.rules.subscriptions import changed_fields
@@ -21,6 +22,7 @@ from billhook.testing.samples import CUSTOMER, NOW, USER
 Fields = dict[str, Any]
 
 CAUSES = {
+    "user.changed": "customer.subscription.updated",
     "customer.access.granted": "customer.subscription.created",
     "customer.access.revoked": "customer.subscription.deleted",
     "user.access.granted": "customer.subscription.created",
@@ -115,6 +117,8 @@ def _content(type: str, given: Fields) -> Content:
     match type.split("."):
         case ["user" | "customer" as noun, "access", flip]:
             return _access(noun, flip == "granted", given, owners)
+        case ["user", "changed"]:
+            return _access("user", True, given, owners)
         case ["subscription", "changed"]:
             return _subscription(given, own)
         case ["subscription", "trial_ending"]:
@@ -143,7 +147,11 @@ def _access(noun: str, granted: bool, given: Fields, owners: Fields) -> Content:
             subscriptions=(held,) if granted else (),
             customer_id=held.customer_id,
             customer_ids=(held.customer_id,) if held.customer_id else (),
+            version=given.get("version") or (1 if granted else 2),
         )
+        # A sample's plan is named after its price's lookup key.
+        named = {item.lookup_key: () for item in held.items if item.lookup_key}
+        access = Plans(prices=named).applied_to(access)
     about = {
         "customer_id": access.customer_id or (None if access.purchases else CUSTOMER),
         "user_id": USER,
@@ -153,7 +161,7 @@ def _access(noun: str, granted: bool, given: Fields, owners: Fields) -> Content:
     about |= owners
     # Without a version, each sample is another flip.
     fact = str(given.get("version") or samples.new_id("flip"))
-    fields = about | {"access": access, "version": 1 if granted else 2}
+    fields = about | {"access": access, "version": access.version or (1 if granted else 2)}
     return Content(f"{noun}:{about[f'{noun}_id']}", fact, fields)
 
 
@@ -218,7 +226,7 @@ def _invoice(type: str, given: Fields, own: Fields) -> Content:
     if type == "invoice.credited":
         fact = str(given.get("version") or invoice.version)
     status = "active"
-    if invoice.status != "paid":
+    if invoice.status == "open":
         status = "incomplete" if invoice.billing_reason == "subscription_create" else "past_due"
     return _sale(invoice, fact, subscription_status=status if invoice.subscription_id else None)
 

@@ -53,7 +53,7 @@ def _unsettled_orders(run: Run, scope: Scope, ids: list[str]) -> Iterator[str]:
         order = stored.get(id)
         # A paid one may have been stored before its price was named a lifetime one.
         is_whole = order and order.status == "paid" and order.amount_paid is not None
-        if not (order and is_whole) or is_uncounted(order, run.policy.counted_prices):
+        if not (order and is_whole) or is_uncounted(order, run.policy.plans):
             yield id
 
 

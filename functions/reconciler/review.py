@@ -26,7 +26,7 @@ from billhook.formats.rows import (
     UserRow,
 )
 from billhook.functions.reconciler.job import DAILY, Job
-from billhook.rules import erasures, purchases
+from billhook.rules import access, erasures, purchases
 from billhook.rules.erasures import Erasures
 from billhook.rules.fences import covers
 from billhook.store.table import decode
@@ -126,6 +126,8 @@ class Review(Job[ReviewCursor]):
         for row in rows:
             if isinstance(row, UserRow):
                 run.sync.refresh_user(account, row.id)
+            elif isinstance(row, CustomerRow) and access.with_plans(row, run.policy.plans) != row:
+                run.sync.refresh_customer(account, row.id)
             messages += self._repairs(account, row, erased)
         repairs = {(each.type, each.object_id): each for each in messages}
         known = store.accounts.get(account) if account and repairs else None
@@ -147,11 +149,11 @@ class Review(Job[ReviewCursor]):
             if names_erased or self._is_from_rollback(row):
                 yield Message.review(account, "customer", row.customer_id, now)
         elif isinstance(row, InvoiceRow):
-            if names_erased or purchases.is_uncounted(row, policy.counted_prices):
+            if names_erased or purchases.is_uncounted(row, policy.plans):
                 yield Message.history(account, "invoice", row.id, now)
         else:
             is_session = row.id.startswith("cs_")
-            is_wrong = names_erased or purchases.is_uncounted(row, policy.counted_prices)
+            is_wrong = names_erased or purchases.is_uncounted(row, policy.plans)
             if is_wrong and is_session:
                 yield Message.history(account, "order", row.id, now)
             if row.payment_intent_id and (

@@ -10,7 +10,9 @@ import msgspec
 
 from billhook.client import Billing
 from billhook.formats import events, routes
+from billhook.formats.catalog import Catalog, load
 from billhook.formats.catalog import Source as CatalogSource
+from billhook.formats.deployment import catalog_digest, catalog_parameter, to_parts
 from billhook.formats.messages import Message, Source
 from billhook.formats.settings import (
     BULK_CONSUMERS,
@@ -31,6 +33,7 @@ from rigs.simulation.dynamodb import DynamoDB
 from rigs.simulation.network import DynamoLine, Network, StripeLine
 from rigs.simulation.scheduler import START, Scheduler, Worker
 from rigs.simulation.sqs import Queue, Sqs
+from rigs.simulation.ssm import Ssm
 
 CONSUMERS = 4
 BATCH_SIZE = 10
@@ -56,15 +59,15 @@ SETTINGS: dict[str, Any] = {
 class Pipeline:
     """A deployment. `settings` replace those in `SETTINGS`, and `packed` saves memory.
 
-    With `thin`, its endpoint takes thin events.
+    With `thin`, its endpoint takes thin events. The setting `catalog` is the stack's catalog.
     """
 
     stripe_api: type[StripeApi] = StripeApi
 
     def __init__(self, *, packed: bool = False, thin: bool = False, **settings: Any) -> None:
         self.thin = thin
-        self.settings = SETTINGS | settings
-        self._config = msgspec.convert(self.settings, StripeReaderSettings)
+        self.settings, self.catalog = SETTINGS, Catalog()
+        self._configure(settings)
         self.scheduler = scheduler = Scheduler()
         self.network = Network()
         self.stripe = SimulatedStripe(
@@ -89,9 +92,15 @@ class Pipeline:
 
     def redeploy(self, **settings: Any) -> None:
         """Change settings. As in Lambda, an invocation under way ends with the old ones."""
-        self.settings = self.settings | settings
-        self._config = msgspec.convert(self.settings, StripeReaderSettings)
+        self._configure(settings)
         self.stripe.platform.world.every_event |= self._config.payment_intents
+
+    def _configure(self, settings: dict[str, Any]) -> None:
+        if "catalog" in settings:
+            self.catalog = catalog = load(settings.pop("catalog"))
+            settings |= {"catalog_digest": catalog_digest(catalog), "packs": catalog.packs}
+        self.settings = self.settings | settings
+        self._config = msgspec.convert(self.settings, StripeReaderSettings, from_attributes=True)
 
     def run_hourly(self, others: Sequence[Worker] = ()) -> Any:
         """Run the reconciler as its schedule does, and the others meanwhile. Returns its report."""
@@ -145,7 +154,7 @@ class Pipeline:
         handler = self._deployed(Reconciler, ReconcilerSettings, worker)
         return lambda request: handler(request, self._context(RECONCILER_SECONDS))
 
-    def billing(self, worker: Worker, catalog: CatalogSource) -> Billing:
+    def billing(self, worker: Worker, catalog: CatalogSource | None = None) -> Billing:
         """An app's client, on a worker's line and clock."""
         clients = self.clients(worker)
         session: Any = SimpleNamespace(client=lambda service, **_: clients[service])
@@ -176,8 +185,12 @@ class Pipeline:
         return {
             "dynamodb": DynamoLine(worker, self.dynamodb, self.network),
             "sqs": self.sqs,
+            "ssm": Ssm(self._parameters),
             "secretsmanager": SimpleNamespace(get_secret_value=lambda **_: secret),
         }
+
+    def _parameters(self) -> dict[str, str]:
+        return {catalog_parameter("state", n): e for n, e in enumerate(to_parts(self.catalog))}
 
     def stripe_line(self, worker: Worker) -> StripeLine:
         return StripeLine(worker, self.stripe, self.network)

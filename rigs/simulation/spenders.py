@@ -5,6 +5,7 @@ from functools import partial
 from typing import NamedTuple
 
 from billhook.errors import AllowanceUnavailable
+from billhook.formats.catalog import load
 from rigs.simulation.pipeline import Pipeline
 from rigs.simulation.scheduler import Worker
 
@@ -25,7 +26,7 @@ class Spenders(Pipeline):
         random.seed(seed)
         super().__init__()
         self.network.transaction_seconds = TRANSACTION_SECONDS
-        self.catalog = {"allowances": {"runs": {"resets": "month", "free": included}}}
+        self.catalog = load({"allowances": {"runs": {"resets": "month", "free": included}}})
 
     def spend(self, delays: list[float]) -> list[Answer]:
         """Spend one run after each of these delays, in order, and return the answers."""

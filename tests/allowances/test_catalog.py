@@ -19,7 +19,10 @@ def with_allowance(**fields):
     ("given", "message"),
     [
         ([], "the top level is []. Use an object"),
-        ({"allowance": {}}, "unknown name 'allowance'. Use one of 'plans', 'allowances'"),
+        (
+            {"allowance": {}},
+            "unknown name 'allowance'. Use one of 'plans', 'add_ons', 'all",
+        ),
         ({"plans": {"pro": []}}, "plans.pro is empty"),
         ({"plans": {"pro": [1]}}, "plans.pro is [1]. Use a list of prices"),
         ({"plans": {"pro": "a", "pro ": "b"}}, "plans has 'pro' twice"),

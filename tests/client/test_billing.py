@@ -45,7 +45,7 @@ def test_an_app_gets_its_own_write_and_fresh_links_before_any_webhook(hook):
         hook.billing.sync_user("u_1")
     first_release = {"result": None, "error": "not_found"}
     hook.pipeline.emulator.functions[hook.deployment.checkout_function] = lambda *_: first_release
-    with pytest.raises(CheckoutUnavailable, match="Deploy this release"):
+    with pytest.raises(CheckoutUnavailable, match="not_found"):
         hook.billing.sync_invoice(signup.invoice)
 
 
@@ -79,7 +79,7 @@ def test_a_list_reads_only_what_it_shows_and_never_another_users_row(hook):
 
 @pytest.mark.parametrize("plans", [["pro"], {"pro": None}, {"pro": [1]}, {1: ["pro"]}, "pro"])
 def test_malformed_plans_are_refused_by_name(plans):
-    with pytest.raises(InvalidSetting, match="plans must look like"):
+    with pytest.raises(InvalidSetting, match=r"^plans.*\. Use "):
         Billing("state", plans=plans)
 
 

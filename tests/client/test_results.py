@@ -76,7 +76,7 @@ def test_to_dict_is_plain_json_and_loses_nothing(result):
 def test_a_fastapi_route_shows_that_a_user_pays():
     answer = fastapi_client(PAYING).get("/").json()
     assert answer["active"] is True
-    assert "plans" not in answer
+    assert answer["plans"] == PAYING.plans != {}
     (subscription,) = answer["subscriptions"]
     assert subscription["items"][0]["lookup_key"] == "pro"
     assert datetime.fromisoformat(subscription["created_at"]) == SUBSCRIPTION.created_at

@@ -11,7 +11,7 @@ def test_a_subscriber_has_access_before_any_webhook(hook):
     assert (result.state, result.order, result.access.has("pro")) == ("paid", None, True)
     assert hook.billing.user("u_1").active
     hook.play()
-    assert [change.cause.source for change in hook.changes("user.")] == ["checkout"]
+    assert [change.cause.source for change in hook.changes("user.access.")] == ["checkout"]
 
 
 def test_without_a_user_the_access_is_the_customers(hook):

@@ -89,7 +89,7 @@ def test_a_second_grant_is_another_change():
         commits = apply(stored, replace(subscription, status=status))
         stored = after(commits, stored)
         ids += [change.change_id for change in commits[0].changes]
-    assert len(set(ids)) == len(ids) == 11
+    assert len(set(ids)) == len(ids) == 14
 
 
 def test_a_long_commit_fits_transactions_and_grants_before_it_revokes():

@@ -17,11 +17,12 @@ from msgspec.structs import replace as with_fields
 import billhook.sync
 from billhook import spending
 from billhook.allowances import ledger, terms
+from billhook.balances import Spend
 from billhook.errors import Contention
 from billhook.formats.rows import OrderRow, Story
 from billhook.formats.usage import Entry
 from billhook.functions.reconciler.review import Review
-from billhook.models import Spend, Subscription
+from billhook.models import Subscription
 from billhook.rules import (
     access,
     customers,

@@ -32,7 +32,7 @@ def play(schedule, *steps):
 
 def told(schedule):
     types = (each["type"] for each in schedule.ledger_of(0).changes)
-    return [type.removeprefix("user.access.") for type in types if type.startswith("user.")]
+    return [type.removeprefix("user.access.") for type in types if type.startswith("user.access.")]
 
 
 def stored(schedule, kind):

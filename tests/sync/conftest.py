@@ -46,7 +46,7 @@ class World(Pipeline):
         erasure.erase(erasure.find(), Worker(self.scheduler).now())
 
     def flips(self, user_id):
-        told = (each for each in self.changes("user.") if each.user_id == user_id)
+        told = (each for each in self.changes("user.access.") if each.user_id == user_id)
         return [each.type.rpartition(".")[2] for each in sorted(told, key=lambda e: e.version)]
 
     def user(self, id):

@@ -14,7 +14,7 @@ LTD = [("ltd", 2, 9900)]
 
 
 def flips(hook):
-    return [name.rpartition(".")[2] for name in hook.announced("user.")]
+    return [name.rpartition(".")[2] for name in hook.announced("user.access.")]
 
 
 @pytest.mark.parametrize("name", ["ltd", "price_ltd", "prod_ltd"])
@@ -26,7 +26,7 @@ def test_a_guests_lifetime_order_gives_access_and_other_orders_do_not(simulate, 
     world.play()
     access = world.user("u_1")
     assert (access.active, access.quantity("ltd"), access.has("book")) == (True, 2, False)
-    assert [change.user_id for change in world.changes("user.")] == ["u_1"]
+    assert [change.user_id for change in world.changes("user.access.")] == ["u_1"]
 
 
 def test_lifetime_access_ends_with_a_full_refund_or_lost_dispute_and_comes_back(deploy):
@@ -86,10 +86,11 @@ def test_an_import_ahead_of_an_orders_event_swallows_neither_the_sale_nor_the_gr
     message = world.message(event.snapshot())
     world.queue.send(Message.history(None, "order", session, message.received_at).encode())
     world.play()
-    assert (world.user("u_1").active, world.announced()) == (True, ["user.access.granted"])
+    assert world.user("u_1").active
+    assert sorted(world.announced()) == ["user.access.granted", "user.changed"]
     world.queue.send(message.encode())
     world.play()
-    assert sorted(world.announced()) == ["order.paid", "user.access.granted"]
+    assert sorted(world.announced()) == ["order.paid", "user.access.granted", "user.changed"]
 
 
 @pytest.mark.parametrize("thin", [False, True])
@@ -131,10 +132,11 @@ def test_sync_user_gives_an_app_its_own_write_back_at_once(hook):
     assert hook.billing.sync_invoice("in_unknown") is None
 
 
-def test_plans_survive_a_cache(world):
+def test_plans_survive_a_cache(simulate):
+    world = simulate(catalog={"plans": {"pro": ["pro_monthly", "price_pro_monthly"]}})
     world.account.subscribe(reference="u_1", prices=("pro_monthly",), quantity=3)
     world.play()
-    access = world.user("u_1").with_plans({"pro": ["pro_monthly", "price_pro_monthly"]})
+    access = world.user("u_1")
     for each in (
         access,
         copy.copy(access),

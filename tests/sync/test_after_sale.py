@@ -282,7 +282,7 @@ def test_with_the_first_releases_key_a_forwarded_refund_fails_nothing(deploy, lo
     hook.account.refund(hook.account.checkout(invoice_creation=True))
     events = [event for event in hook.stripe.take_events() if not event.type.startswith("refund.")]
     hook.play(events)
-    assert types(hook, "stripe.", "order.", "user.", "refund.") == [
+    assert types(hook, "stripe.", "order.", "user.access.", "refund.") == [
         "user.access.granted",
         "order.paid",
         "stripe.charge.refunded",

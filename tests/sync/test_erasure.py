@@ -62,7 +62,7 @@ def test_the_version_of_an_id_that_returns_goes_on_rising(world, version_was_kep
         world.play()
         world.account.cancel_subscription(signup.subscription)
         world.play()
-        versions += [change.version for change in world.changes("user.")]
+        versions += [change.version for change in world.changes("user.access.")]
         erase_a_minute_on(world)
         if not version_was_kept:
             older = ErasureRow(id=digest("u_1"), erased_at=Worker(world.scheduler).now())

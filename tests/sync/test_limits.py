@@ -71,7 +71,7 @@ def test_a_deleted_customer_with_150_subscriptions_is_revoked_by_one_event(world
         == len(world.announced("subscription.")) / 2
         == 300
     )
-    assert world.announced("user.") == ["user.access.granted", "user.access.revoked"]
+    assert world.announced("user.access.") == ["user.access.granted", "user.access.revoked"]
 
 
 @pytest.mark.parametrize(("lagging", "announced"), [(5, ["order.paid"]), (6, [])])

@@ -193,7 +193,7 @@ def test_a_lagging_read_does_not_undo_a_cancellation_or_a_payment(world):
     assert all(lag.reads < 4 for lag in lags.values())
     assert world.store.get(Subscription, None, signup.subscription).status == "canceled"
     assert world.store.get(Invoice, None, invoice).status == "paid"
-    assert world.announced("user.") + world.announced("invoice.payment_failed") == []
+    assert world.announced("user.access.") + world.announced("invoice.payment_failed") == []
 
 
 @pytest.mark.parametrize("how", ["null_product", "null_status", "lone_surrogate"])

@@ -158,7 +158,7 @@ def test_a_revoked_user_who_is_given_an_older_subscription_is_granted_aloud(worl
     world.play()
     world.account.update_subscription(older, metadata={"user_id": "u_1"})
     world.play()
-    flips = [name.rpartition(".")[2] for name in world.announced("user.")]
+    flips = [name.rpartition(".")[2] for name in world.announced("user.access.")]
     assert flips == ["granted", "revoked", "granted"]
 
 
@@ -168,7 +168,7 @@ def test_a_test_clocks_subscription_is_announced_whatever_its_date(hook):
         hook.account.create_customer({"user_id": "u_1"}, test_clock=clock)
     )
     hook.play()
-    assert sorted(hook.announced("user.") + hook.announced("subscription.")) == [
+    assert sorted(hook.announced("user.access.") + hook.announced("subscription.")) == [
         "subscription.changed",
         "subscription.started",
         "user.access.granted",
@@ -247,7 +247,7 @@ def test_a_user_who_is_given_a_paused_older_subscription_is_not_revoked(world):
     world.play()
     world.account.update_subscription(older, status="paused", metadata={"user_id": "u_1"})
     world.play()
-    assert world.announced("user.") == []
+    assert world.announced("user.access.") == []
 
 
 def test_a_subscription_that_ends_before_its_session_shows_it_is_not_given_to_the_link(world):
@@ -281,7 +281,7 @@ def test_a_user_who_gets_a_new_subscription_as_an_older_one_ends_is_granted_alou
     world.account.create_subscription(customer)
     world.account.update_customer(customer, {"user_id": "u_1"})
     world.play()
-    assert world.announced("user.") == ["user.access.granted"]
+    assert world.announced("user.access.") == ["user.access.granted"]
 
 
 def test_a_first_invoice_waits_for_the_open_checkout_that_names_its_user(world):

@@ -188,7 +188,7 @@ def test_a_deleted_customer_loses_access_whatever_its_list_answers(hook, listing
     hook.clock.skip(seconds=5)
     hook.drain()
     assert {hook.billing.subscription(id).status for id in (known, *unseen)} == {"canceled"}
-    assert hook.announced("user.") == ["user.access.granted", "user.access.revoked"]
+    assert hook.announced("user.access.") == ["user.access.granted", "user.access.revoked"]
 
 
 def test_every_item_and_every_page_is_read(hook):
@@ -217,8 +217,8 @@ def test_a_long_commit_cut_short_is_finished_by_the_retry(hook):
     hook.before("dynamodb.TransactWriteItems", fail_the_second)
     hook.deliver([event])
     hook.work()
-    assert hook.billing.user("u_0").active
+    assert 0 < sum(hook.billing.user(f"u_{number}").active for number in range(30)) < 30
     assert hook.event_row(event).processed_at is None
     hook.drain()
     assert len(hook.billing.customer(customer).subscriptions) == 30
-    assert len(hook.announced("user.")) == len(hook.announced("subscription.changed")) == 30
+    assert len(hook.announced("user.access.")) == len(hook.announced("subscription.changed")) == 30

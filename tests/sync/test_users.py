@@ -29,7 +29,7 @@ def test_a_user_keeps_access_while_any_customer_gives_it(hook):
         hook.play()
         assert hook.billing.user("u_1").active is active
     assert hook.billing.user("u_1").known
-    assert hook.announced("user.") == ["user.access.granted", "user.access.revoked"]
+    assert hook.announced("user.access.") == ["user.access.granted", "user.access.revoked"]
 
 
 def test_a_checkout_link_counts_in_any_order_and_is_never_covered(hook):
@@ -43,7 +43,7 @@ def test_a_checkout_link_counts_in_any_order_and_is_never_covered(hook):
             hook.queue.send_body(message["Body"])
             hook.drain()
         assert hook.billing.user(f"u_{number}").active
-    assert hook.announced("user.") == ["user.access.granted"] * 6
+    assert hook.announced("user.access.") == ["user.access.granted"] * 6
 
 
 def test_subscription_metadata_beats_customer_metadata_beats_the_reference(hook):
@@ -77,7 +77,7 @@ def test_a_later_checkout_cannot_take_the_first_ones_access(hook, order):
         hook.play(events)
     assert hook.billing.user("owner").quantity("pro") == 1
     assert hook.billing.user("other").quantity("pro") == 1
-    assert hook.announced("user.") == ["user.access.granted"] * 2
+    assert hook.announced("user.access.") == ["user.access.granted"] * 2
 
 
 @pytest.mark.parametrize("mode", ["payment", "setup"])
@@ -123,6 +123,7 @@ def test_an_older_subscriber_is_adopted_in_silence_in_any_order(deploy):
         "subscription.changed",
         "subscription.ended",
         "user.access.revoked",
+        "user.changed",
     ]
 
 

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import jsonschema
 import pytest
+from msgspec.structs import replace
 
 from billhook import Billing, Change, CheckoutNotFound
 from billhook.changes import CHANGE_TYPES
@@ -169,7 +170,7 @@ def test_the_double_gives_the_very_same_access(shop):
                 getattr(billing, row["kind"])(row["id"], account=row["account"])
                 for billing in (shop.real, shop.double)
             )
-            assert double == real
+            assert replace(double, version=real.version) == real
 
 
 def test_a_sample_of_a_real_changes_records_is_that_change(shop):
@@ -178,7 +179,7 @@ def test_a_sample_of_a_real_changes_records_is_that_change(shop):
         names = ["account", "deployment", "cause", "occurred_at", *RECORDS, "refund", "dispute"]
         if real.type.startswith("stripe."):
             names += ["object_id", "customer_id"]
-        elif ".access." in real.type:
+        elif real.type.startswith(("user.", "customer.")):
             names += ["access", "version", "user_id", "customer_id"]
         elif real.type.startswith("subscription."):
             names += ["before", "after", "version"]

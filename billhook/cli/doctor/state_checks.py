@@ -65,9 +65,7 @@ def check_review(target: Target) -> Iterator[Finding]:
     """Show how far the stored rows have followed the settings, and what a rollback has left."""
     review, history = target.cursors.get(ReviewCursor), target.cursors.get(HistoryCursor)
     # A stack that is too old to state its settings has no review either.
-    is_current = (
-        review.settings == target.deployment.row_settings or not target.deployment.user_id_key
-    )
+    is_current = review.settings == target.policy.row_settings or not target.deployment.user_id_key
     if review.unfinished and not is_current:
         of = f" of about {review.scanned:,}" if review.scanned else ""
         detail = f"{review.unfinished.scanned:,}{of} rows have been gone over for this deploy."

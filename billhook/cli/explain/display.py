@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 
+from billhook.balances import Balance
 from billhook.cli.explain.stories import Entry, State, Story, time_of
 from billhook.cli.log_rows import change_fields, is_held
 from billhook.cli.output import plain, say, show_facts, show_table
 from billhook.cli.use import Use
 from billhook.formats.rows import CustomerRow, EventRow, UserRow
-from billhook.models import Balance, Invoice, Order, Subscription
+from billhook.models import Invoice, Order, Subscription
 
 Line = tuple[object, ...]
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple, TypeVar
 
+from billhook.balances import Balance
 from billhook.cli.explain.reasons import access_reason, sale_reason, subscription_reason
 from billhook.cli.log_rows import change_fields
 from billhook.cli.output import newest
@@ -22,7 +23,7 @@ from billhook.formats.rows import (
     UserRow,
 )
 from billhook.formats.schema import BY_USER, user_list
-from billhook.models import Balance, Invoice, Order, Subscription
+from billhook.models import Invoice, Order, Subscription
 from billhook.store.state import Store
 
 Entry = EventRow | ChangeRow

@@ -55,7 +55,7 @@ def test_a_payer_is_found_behind_many_newer_ones_whatever_names_them(hook, sync,
     told = sync("u_1", "--limit", "102", "--json").json
     assert (told["before"]["active"], told["after"]["active"]) == (False, True)
     assert (told["subscription_ids"], told["searched_all"]) == ([id], True)
-    assert hook.announced("user.") == ["user.access.granted"]
+    assert hook.announced("user.access.") == ["user.access.granted"]
 
 
 def test_a_user_with_access_gets_the_order_and_the_second_plan_that_were_lost(hook, sync):
@@ -89,7 +89,7 @@ def test_a_cancellation_that_was_lost_ends_access(hook, sync):
     hook.play()
     hook.account.cancel_subscription(bought.subscription)
     assert "u_1 has no access, as of this sync." in sync("u_1").out
-    assert hook.announced("user.") == ["user.access.granted", "user.access.revoked"]
+    assert hook.announced("user.access.") == ["user.access.granted", "user.access.revoked"]
 
 
 def test_a_subscription_of_the_users_customer_that_names_another_stays_theirs(hook, sync):

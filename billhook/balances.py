@@ -1,0 +1,36 @@
+"""What an app reads of an allowance."""
+
+from datetime import datetime
+
+from billhook.results import Result
+
+
+class Balance(Result, frozen=True, kw_only=True):
+    """How much of an allowance a user has.
+
+    `included` is what their plans give in this window, and `used` what they have used of that.
+    `extra` is their packs and top-ups less their use, and below zero if a used pack was refunded.
+    `included` and `remaining` are None if it is unlimited. `resets_at` is None for a limit on
+    things held, and while the next window waits for a payment.
+    """
+
+    included: int | None
+    used: int
+    extra: int
+    remaining: int | None
+    resets_at: datetime | None = None
+
+
+class Spend(Result, frozen=True, kw_only=True):
+    """The answer to a spend. It is true when it is `allowed`.
+
+    `remaining` is what was then left, not counting spends at the same moment, or None if it is
+    unlimited. `repeated` says that an earlier call with this key made the charge.
+    """
+
+    allowed: bool
+    remaining: int | None
+    repeated: bool = False
+
+    def __bool__(self) -> bool:
+        return self.allowed
