@@ -35,8 +35,6 @@ class Window(Struct, frozen=True, kw_only=True):
     position: str | None = None
     waiting_since: datetime | None = None
     """When the oldest event listed so far that is still to be processed was created."""
-    parked_since: datetime | None = None
-    parked_for: tuple[str, ...] = ()
 
 
 class CatchUpCursor(Cursor, frozen=True, kw_only=True):
@@ -45,10 +43,6 @@ class CatchUpCursor(Cursor, frozen=True, kw_only=True):
     checked_until: datetime | None = None
     waiting_since: datetime | None = None
     """The next pass reaches back this far, in case a message has been lost from the queue."""
-    parked_since: datetime | None = None
-    """A pass reaches back this far once the key may read what the parked events need."""
-    parked_for: tuple[str, ...] = ()
-    """The groups of permissions that they need. Empty if that was not kept."""
     dead: tuple[str, ...] = ()
     """Events in the DLQ, to queue again should their messages expire there."""
     unfinished: Window | None = None
@@ -57,8 +51,6 @@ class CatchUpCursor(Cursor, frozen=True, kw_only=True):
 class SweepPosition(Struct, frozen=True, kw_only=True):
     """Stripe lists newest first. All that was created after `ceiling` has been compared."""
 
-    stage: str = "compare"
-    """Version 0.2 had later stages. A pass that it left in one of them begins again."""
     starting_after: str | None = None
     ceiling: datetime
     listed_at_ceiling: tuple[str, ...] = ()
@@ -72,6 +64,8 @@ class SweepPosition(Struct, frozen=True, kw_only=True):
 class SweepCursor(Cursor, frozen=True, kw_only=True):
     name: ClassVar[str] = "sweep"
 
+    settings: str | None = None
+    """The `SyncSettings.row_settings` under which the latest pass began."""
     without_user: int = 0
     """The live subscriptions without a user, as of the last finished pass."""
     last_queued: str | None = None
@@ -114,17 +108,7 @@ class ReviewCursor(Cursor, frozen=True, kw_only=True):
     scanned: int = 0
     """How many rows that pass found."""
     rolled_back_at: datetime | None = None
-    """When version 0.1 last wrote a row, after a later one had run."""
     unfinished: ScanPosition | None = None
-
-
-class ReleaseCursor(Cursor, frozen=True, kw_only=True):
-    """What versions before 0.3 must not overwrite, and so cannot be kept in their rows.
-
-    `started_at` is when a later version first ran, and `finished_at` how far it has caught up.
-    """
-
-    name: ClassVar[str] = "release"
 
 
 class EndpointCursor(Cursor, frozen=True, kw_only=True):

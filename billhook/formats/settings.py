@@ -95,12 +95,12 @@ class StripeReaderSettings(SyncSettings, frozen=True, kw_only=True):
 class ConsumerSettings(StripeReaderSettings, frozen=True, kw_only=True):
     queue_url: Text
     dlq_url: Text
-    bulk_queue_url: Text | None = None
+    bulk_queue_url: Text
 
 
 class ReconcilerSettings(StripeReaderSettings, frozen=True, kw_only=True):
     queue_url: Text
-    bulk_queue_url: Text | None = None
+    bulk_queue_url: Text
     webhook_url: Text
     """The URL that Stripe is given."""
     api_url: Text | None = None

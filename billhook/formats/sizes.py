@@ -17,6 +17,8 @@ ALWAYS_FITS = 20
 _ADDED = added_since(0)
 _LATER = frozenset({*_ADDED.subscription, *_ADDED.item})
 _DETAILS = frozenset(_LATER - {"id", "new_lookup_key"})
+_UPGRADED = frozenset({"announced", "customers", "story"})
+"""A row without one of these is taken for an earlier release's: see `store/upgrade.py`."""
 _PERIODS = frozenset({"current_period_start", "current_period_end"})
 
 
@@ -39,7 +41,7 @@ def _without_defaults(struct: Struct, stored: dict[str, Any]) -> dict[str, Any]:
     slim = {}
     for name, default in _defaults(type(struct)).items():
         value = getattr(struct, name)
-        if value == default:
+        if value == default and name not in _UPGRADED:
             continue
         slim[name] = stored[name]
         if isinstance(value, tuple) and value and isinstance(value[0], Struct):

@@ -2,7 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -30,8 +30,7 @@ class Policy(SyncSettings, frozen=True, kw_only=True, dict=True):
     announce_from: datetime
     deployment: str | None = None
     catalog: Catalog = Catalog()
-    upgraded_at: datetime = LONG_AGO
-    """When version 0.3 first ran. A later row of version 0.1 was written during a rollback."""
+    upgraded_at: datetime = datetime.max.replace(tzinfo=UTC)
 
     @cached_property
     def plans(self) -> Plans:
@@ -85,11 +84,8 @@ class Context:
 
     @property
     def is_news(self) -> bool:
-        """Whether the event is from billhook's time, and not one that an upgrade finds late."""
-        is_found_late = (
-            self.cause.source != "webhook" and self.happened_at < self.policy.upgraded_at
-        )
-        return self.happened_at >= self.policy.announce_from and not is_found_late
+        """Whether the event is from billhook's time."""
+        return self.happened_at >= self.policy.announce_from
 
     def is_about(self, object_id: str, *types: str) -> bool:
         """Return whether the event names this object and, if any are given, has one of `types`."""

@@ -74,15 +74,15 @@ def apply(
 
 
 def _has_news_of_credit(stored: InvoiceRow | None, row: InvoiceRow, context: Context) -> bool:
-    """Credit that an older invoice has at first sight may be old too, so it needs its event."""
+    """Return whether to announce its credit. Credit of unknown age needs its own event."""
     if context.is_import or row.amount_credited is None:
         return False
     if row.credit_announced is not None:
         return row.amount_credited != row.credit_announced
-    began_at = max(context.policy.announce_from, context.policy.upgraded_at)
+    is_new = stored is None and row.created_at >= context.policy.announce_from
     is_own = context.cause.event_type.startswith("credit_note.") and context.is_news
     has_credit = bool(row.amount_credited or (stored and stored.amount_credited))
-    return has_credit and (is_own or row.created_at >= began_at)
+    return has_credit and (is_own or is_new)
 
 
 def _announced(stored: InvoiceRow) -> tuple[str, ...]:

@@ -1,10 +1,9 @@
 """Reading and writing the reconciler's cursors."""
 
 from collections.abc import Iterable
-from datetime import datetime
 from typing import TypeVar
 
-from billhook.formats.cursors import Cursor, ReleaseCursor, Round
+from billhook.formats.cursors import Cursor, Round
 from billhook.formats.schema import Key
 from billhook.store.table import Table
 
@@ -26,13 +25,6 @@ class Cursors:
 
     def put(self, cursor: Cursor, account: str | None = None) -> None:
         self._state.put(Key("cursor", account, cursor.name), cursor)
-
-    def upgraded_at(self, now: datetime) -> datetime:
-        """Return when version 0.3 or a later one first ran here, which may be `now`."""
-        if began_at := self.get(ReleaseCursor).started_at:
-            return began_at
-        self.put(ReleaseCursor(started_at=now))
-        return now
 
     def get_round(self, name: str) -> Round | None:
         return self._state.get(_round_key(name), Round)

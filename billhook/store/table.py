@@ -14,6 +14,7 @@ from billhook.formats import sizes
 from billhook.formats.rows import Kind
 from billhook.formats.schema import BLANK, FORMAT, PARTITION_KEY, SORT_KEY, Index, Key
 from billhook.store.attributes import from_item, to_item
+from billhook.store.upgrade import upgraded
 from billhook.system.clock import Clock
 
 if TYPE_CHECKING:
@@ -171,13 +172,13 @@ def sortable(time: datetime) -> str:
 
 
 def decode(item: Mapping[str, Any], kind: type[Row]) -> Row:
-    """The row that an item holds. Raises `UnknownFormat` if it is damaged or too new."""
+    """Return an item's row, in today's shape. Raises `UnknownFormat` if damaged or too new."""
     attributes = from_item(item)
     if (found := attributes.get("format")) != FORMAT:
         trouble = f"has format {found}, and this billhook reads {FORMAT}. Upgrade billhook"
     else:
         try:
-            return msgspec.convert(attributes, kind)
+            return msgspec.convert(upgraded(attributes, kind), kind)
         except msgspec.ValidationError as error:
             trouble = f"is damaged: {error}"
     # The key stays out of the message, since a user's id can be an e-mail address.

@@ -3,18 +3,10 @@
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from billhook.errors import (
-    Contention,
-    PermissionMissing,
-    ReadLags,
-    StripeAccountGone,
-    StripeFailure,
-    StripeForbidden,
-    UnknownEventType,
-)
+from billhook.errors import Contention, ReadLags, UnknownEventType
 from billhook.formats.checkouts import Checkout
 from billhook.formats.messages import Message
-from billhook.formats.routes import REVIEW_PREFIX, ROUTES
+from billhook.formats.routes import ROUTES
 from billhook.formats.rows import EventRow, SaleRow
 from billhook.models import Access, CheckoutResult, Invoice
 from billhook.stripe.api import Scope
@@ -111,26 +103,5 @@ class Sync:
             )
         if message.account and message.is_from_stripe:
             store.accounts.note(message.account, message.context, message.received_at)
-        try:
-            sync_event(attempt)
-        except StripeFailure as error:
-            _keep_upgrade_quiet(attempt, error)
-            raise
+        sync_event(attempt)
         return attempt.mark()
-
-
-def _keep_upgrade_quiet(attempt: Attempt, error: StripeFailure) -> None:
-    """Spare a stack the consequences of handling a type that an earlier release only forwarded.
-
-    Forwarding it needed no read, so it does not wait for one now. And until its operator has
-    asked for the type, a key that may not read it is no failure.
-    """
-    message, route = attempt.message, attempt.route
-    if not route or route.required:
-        return
-    attempt.forward_now()
-    is_unasked = message.source == "catch_up" or message.type.startswith(REVIEW_PREFIX)
-    is_refused = isinstance(error, StripeForbidden) and not isinstance(error, StripeAccountGone)
-    is_optional = is_unasked or message.type in attempt.policy.forward_events
-    if is_refused and is_optional and route.permissions != "always":
-        raise PermissionMissing(f"{error} `billhook doctor` names the permission.") from None

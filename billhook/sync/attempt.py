@@ -143,10 +143,6 @@ class Attempt:
         changes = tuple(change.type for each in commits for change in each.changes)
         return Result(outcome, changes, tuple(dict.fromkeys(e.id for e in self.stripe.skipped)))
 
-    def forward_now(self) -> None:
-        """Forward the event without marking it, since the rest of its work has to wait."""
-        self.commit(Commit(changes=self._forwarded()))
-
     def _forwarded(self) -> tuple[Change, ...]:
         message = self.message
         if message.type not in self.policy.forward_events or message.replay_of:

@@ -11,7 +11,6 @@ from billhook.formats.catalog import Catalog
 from billhook.formats.rows import recast
 from billhook.formats.settings import StripeReaderSettings
 from billhook.rules.context import Policy
-from billhook.store.cursors import Cursors
 from billhook.store.state import Store
 from billhook.stripe.api import StripeApi
 from billhook.stripe.prices import Prices
@@ -51,7 +50,6 @@ def parts(settings: StripeReaderSettings, client: Callable[[str], Any], clock: C
         livemode=settings.mode == "live",
         # Stripe's times are whole seconds: what is made in that very second counts as new.
         announce_from=announce_from.replace(microsecond=0),
-        upgraded_at=Cursors(store.state).upgraded_at(clock.now()),
     )
     return Parts(store, stripe, Prices(stripe, clock), policy, clock, Habits())
 

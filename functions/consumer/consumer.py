@@ -19,7 +19,6 @@ from botocore.exceptions import BotoCoreError, ClientError
 from billhook.aws.queue import Queue
 from billhook.aws.telemetry import Telemetry, describe
 from billhook.errors import (
-    PermissionMissing,
     ReadLags,
     StripeRateLimited,
     UnknownFormat,
@@ -52,7 +51,7 @@ class Consumer:
         self._log = parts.store.log
         sqs = client("sqs")
         self._live = Queue(sqs, settings.queue_url)
-        bulk = Queue(sqs, settings.bulk_queue_url) if settings.bulk_queue_url else None
+        bulk = Queue(sqs, settings.bulk_queue_url)
         self._lanes = Lanes(self._live, bulk, parts.store, clock, settings.reads_per_second)
         self._stripe = parts.stripe
         self._dlq = Queue(sqs, settings.dlq_url)
@@ -113,11 +112,9 @@ class Consumer:
         receives = _receives(record)
         if isinstance(error, StripeRateLimited):
             self._lanes.note_rate_limit()
-        # Catch-up queues a parked event again, once the key has the permission.
-        parked = isinstance(error, PermissionMissing)
-        dead = not parked and backoff.is_exhausted(error, receives)
+        dead = backoff.is_exhausted(error, receives)
         cause, detail = describe(error)
-        only_waits = parked or (isinstance(error, ReadLags) and error.retry_after)
+        only_waits = isinstance(error, ReadLags) and error.retry_after
         self._telemetry.warn(
             "Event failed",
             None if only_waits else Metric.EVENTS_FAILED,
@@ -132,8 +129,6 @@ class Consumer:
             # The store may be the very thing that is failing.
             with suppress(BotoCoreError, ClientError, UnknownFormat):
                 self._log.record_failure(message, failure, "dead" if dead else "failed")
-                if parked:
-                    return
         if dead:
             self._dlq.send_body(record.body)
             return

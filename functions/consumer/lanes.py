@@ -36,14 +36,14 @@ RATE_LIMIT_MEMORY = timedelta(seconds=3)
 class _Gauge:
     """A queue's depth, asked of SQS at most once in so many seconds."""
 
-    def __init__(self, queue: Queue | None, clock: Clock, *, seconds: float) -> None:
+    def __init__(self, queue: Queue, clock: Clock, *, seconds: float) -> None:
         self._queue, self._clock, self._lifetime = queue, clock, timedelta(seconds=seconds)
         self._depth = Depth(0, 0, 0)
         self._read_at: datetime | None = None
 
     def depth(self) -> Depth:
         now = self._clock.now()
-        if self._queue and (not self._read_at or now - self._read_at > self._lifetime):
+        if not self._read_at or now - self._read_at > self._lifetime:
             self._read_at, self._depth = now, Depth(0, 0, 0)
             # Without an answer, everything is just worked in its turn.
             with suppress(BotoCoreError, ClientError):
@@ -53,7 +53,7 @@ class _Gauge:
 
 class Lanes:
     def __init__(
-        self, live: Queue, bulk: Queue | None, store: Store, clock: Clock, reads_per_second: float
+        self, live: Queue, bulk: Queue, store: Store, clock: Clock, reads_per_second: float
     ) -> None:
         self._live, self._bulk, self._store, self._clock = live, bulk, store, clock
         self._reads_per_second = reads_per_second
@@ -64,8 +64,7 @@ class Lanes:
     def queue_of(self, source_arn: str | None) -> Queue:
         """Return the queue that a record came from. An ARN and a URL both end with its name."""
         name = (source_arn or "").rpartition(":")[2]
-        is_bulk = self._bulk and name == self._bulk.url.rpartition("/")[2]
-        return self._bulk if self._bulk and is_bulk else self._live
+        return self._bulk if name == self._bulk.url.rpartition("/")[2] else self._live
 
     def pace_of(self, queue: Queue) -> float:
         """Return one consumer's reads a second. The bulk lane has the live one's while it can."""
@@ -81,7 +80,7 @@ class Lanes:
     def move_to_bulk(self, message: Message, batch_size: int) -> bool:
         """Move a live message to the bulk queue if it can wait and there is a crowd, and say so."""
         may_move = message.may_be_renewal or message.can_wait
-        if not (self._bulk and may_move and self._is_crowded(message, batch_size)):
+        if not (may_move and self._is_crowded(message, batch_size)):
             return False
         if message.can_wait:
             self._bulk.send(message)

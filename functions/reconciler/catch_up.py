@@ -8,14 +8,13 @@ from datetime import datetime, timedelta
 from msgspec.structs import replace
 
 from billhook.errors import (
-    PermissionMissing,
     StripeForbidden,
     StripeNotFound,
     StripeRequestInvalid,
 )
-from billhook.formats.cursors import CatchUpCursor, ReleaseCursor, Window
+from billhook.formats.cursors import CatchUpCursor, Window
 from billhook.formats.messages import Message
-from billhook.formats.routes import ROUTES, THIN_PREFIX, subscribed_types
+from billhook.formats.routes import THIN_PREFIX, subscribed_types
 from billhook.formats.rows import EventRow
 from billhook.functions.reconciler.event_list import (
     TYPES_PER_LIST,
@@ -26,7 +25,6 @@ from billhook.functions.reconciler.event_list import (
 from billhook.functions.reconciler.job import Job
 from billhook.functions.reconciler.run import Run
 from billhook.stripe.api import Scope
-from billhook.stripe.reader import PROBES
 
 STRIPE_RETENTION = timedelta(days=30)
 OVERLAP = timedelta(hours=1)
@@ -46,29 +44,19 @@ class CatchUp(Job[CatchUpCursor]):
     def __init__(self, run: Run, *, thin: bool) -> None:
         super().__init__(run)
         self._thin = thin
-        self._permitted: dict[tuple[Scope, str], bool] = {}
 
     def begin(self, scope: Scope, cursor: CatchUpCursor) -> CatchUpCursor:
         run = self.run
         now = run.clock.now()
-        # An older release that ran meanwhile has moved the cursor past types that it ignores.
-        own = run.cursors.get(ReleaseCursor, scope.account).finished_at or run.policy.upgraded_at
-        checked_until = cursor.checked_until and min(cursor.checked_until, own)
-        since = unchecked_since(run, replace(cursor, checked_until=checked_until))
+        since = unchecked_since(run, cursor)
         until = now - SETTLING if run.depth.total else now
         if run.should_defer() or since > until:
             return cursor
-        parked_since = cursor.parked_since and max(cursor.parked_since, now - STRIPE_RETENTION)
-        parked_for = cursor.parked_for or ("after_sale",)
-        if parked_since and any(self._is_permitted(scope, each) for each in parked_for):
-            since, parked_since = min(since, parked_since), None
         window = Window(
             since=since,
             until=until,
             thin=self._thin,
             types_left=tuple(subscribed_types(run.policy, thin=self._thin)),
-            parked_since=parked_since,
-            parked_for=parked_for if parked_since else (),
         )
         return replace(cursor, unfinished=window)
 
@@ -91,15 +79,11 @@ class CatchUp(Job[CatchUpCursor]):
         )
         if types_left:
             return cursor
-        own = ReleaseCursor(started_at=run.policy.upgraded_at, finished_at=window.until)
-        run.cursors.put(own, scope.account)
         return replace(
             cursor,
             unfinished=None,
             checked_until=window.until,
             waiting_since=window.waiting_since,
-            parked_since=window.parked_since,
-            parked_for=window.parked_for,
             dead=self._revive_expired(scope, cursor.dead),
         )
 
@@ -117,27 +101,9 @@ class CatchUp(Job[CatchUpCursor]):
             )
         elif row.outcome != "failed":
             return window
-        elif _is_parked(row) and not self._is_permitted(
-            scope, group := ROUTES[event.type].permissions
-        ):
-            since = min(created_at, window.parked_since or created_at)
-            groups = tuple(sorted({*window.parked_for, group}))
-            return replace(window, parked_since=since, parked_for=groups)
-        elif _is_parked(row) or self._has_no_message(row):
+        elif self._has_no_message(row):
             self._queue(row.message)
         return replace(window, waiting_since=min(created_at, window.waiting_since or created_at))
-
-    def _is_permitted(self, scope: Scope, group: str) -> bool:
-        """Tell whether the key has a group of permissions."""
-        if (scope, group) not in self._permitted:
-            try:
-                for probe in (each for each in PROBES if each.needed_for == group):
-                    # Stripe checks the permission first.
-                    with suppress(StripeNotFound, StripeRequestInvalid):
-                        self.run.stripe.get(object, probe.path, scope, **probe.params)
-            except StripeForbidden:
-                self._permitted[scope, group] = False
-        return self._permitted.setdefault((scope, group), True)
 
     def _next_page(self, scope: Scope, window: Window) -> tuple[EventPage, tuple[str, ...]]:
         """Return the window's next page, and the types that are left to list after it."""
@@ -216,11 +182,6 @@ def unchecked_since(run: Run, cursor: CatchUpCursor) -> datetime:
 def _likeness(listed: ListedEvent) -> tuple[str, str | None, datetime]:
     """What twins have in common."""
     return listed.event.type, listed.event.object_id, listed.created_at.replace(microsecond=0)
-
-
-def _is_parked(row: EventRow) -> bool:
-    """The consumer takes an event off the queue if an upgrade added its type and the key is old."""
-    return bool(row.errors) and row.errors[-1].cause == PermissionMissing.cause
 
 
 def _last_tried(row: EventRow) -> datetime:

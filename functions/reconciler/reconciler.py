@@ -37,7 +37,7 @@ class Reconciler:
     ) -> None:
         self._parts = wiring.parts(settings, client, clock)
         self._queue = Queue(client("sqs"), settings.queue_url)
-        self._bulk_queue = Queue(client("sqs"), settings.bulk_queue_url or settings.queue_url)
+        self._bulk_queue = Queue(client("sqs"), settings.bulk_queue_url)
         self._webhook_urls = settings.webhook_urls
         self._telemetry = Telemetry(settings.deployment)
 

@@ -13,7 +13,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from billhook.errors import UnknownFormat
-from billhook.formats.cursors import ReviewCursor, ScanPosition, SweepCursor
+from billhook.formats.cursors import ReviewCursor, ScanPosition
 from billhook.formats.messages import Message
 from billhook.formats.rows import (
     LONG_AGO,
@@ -61,9 +61,6 @@ class Review(Job[ReviewCursor]):
         is_same = cursor.settings == settings
         if is_same and not run.requested and run.should_defer():
             return cursor
-        if cursor.settings and not is_same:
-            # Only Stripe's list shows whom another `user_id_key` names.
-            run.cursors.put(replace(run.cursors.get(SweepCursor), started_at=None))
         since = cursor.started_at - OVERLAP if cursor.started_at and is_same else None
         return replace(cursor, unfinished=ScanPosition(settings=settings, since=since))
 
@@ -77,9 +74,6 @@ class Review(Job[ReviewCursor]):
         for account, rows in self._decoded(page["Items"]).items():
             due = [each for each in rows if self._needs_look(each, position.since)]
             self._review(account, due)
-            times = [each.synced_at for each in due if self._is_from_rollback(each)]
-            latest = max(filter(None, (cursor.rolled_back_at, *times)), default=None)
-            cursor = replace(cursor, rolled_back_at=latest)
         scanned = position.scanned + len(page["Items"])
         if last_key := page.get("LastEvaluatedKey"):
             return replace(cursor, unfinished=replace(position, last_key=last_key, scanned=scanned))
@@ -146,7 +140,7 @@ class Review(Job[ReviewCursor]):
             return
         names_erased = not row.erased and erasures.filtered(row, None, erased).erased  # type: ignore[type-var]
         if isinstance(row, SubscriptionRow):
-            if names_erased or self._is_from_rollback(row):
+            if names_erased:
                 yield Message.review(account, "customer", row.customer_id, now)
         elif isinstance(row, InvoiceRow):
             if names_erased or purchases.is_uncounted(row, policy.plans):
@@ -156,17 +150,8 @@ class Review(Job[ReviewCursor]):
             is_wrong = names_erased or purchases.is_uncounted(row, policy.plans)
             if is_wrong and is_session:
                 yield Message.history(account, "order", row.id, now)
-            if row.payment_intent_id and (
-                self._is_from_rollback(row) or (is_wrong and not is_session)
-            ):
+            elif is_wrong and row.payment_intent_id:
                 yield Message.review(account, "payment", row.payment_intent_id, now)
-
-    def _is_from_rollback(self, row: Reviewed) -> bool:
-        """Tell whether version 0.1 wrote the row, and so dropped what a later one had stored."""
-        if isinstance(row, UserRow | CustomerRow):
-            return False
-        is_oldest = row.revision == 0 if isinstance(row, SubscriptionRow) else row.announced is None
-        return is_oldest and row.synced_at > self.run.policy.upgraded_at
 
 
 def _users_named(row: Reviewed) -> set[str]:

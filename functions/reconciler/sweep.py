@@ -40,19 +40,22 @@ class Sweep(Job[SweepCursor]):
         self._comparisons: dict[Scope, Comparison] = {}
         self._searches: dict[Scope, CheckoutSearch] = {}
 
+    def is_due(self, cursor: SweepCursor, as_of: datetime) -> bool:
+        # Only Stripe's list shows whom another `user_id_key` names, or what a release adds.
+        return cursor.settings != self.run.policy.row_settings or super().is_due(cursor, as_of)
+
     def begin(self, scope: Scope, cursor: SweepCursor) -> SweepCursor:
         run = self.run
         if not run.requested and run.should_defer():
             return cursor
         if run.is_still_queued(scope, cursor.last_queued):
             return cursor
-        return replace(cursor, unfinished=SweepPosition(ceiling=LATEST), last_queued=None)
+        position, settings = SweepPosition(ceiling=LATEST), run.policy.row_settings
+        return replace(cursor, unfinished=position, settings=settings, last_queued=None)
 
     def step(self, scope: Scope, cursor: SweepCursor) -> SweepCursor:
         position = cursor.unfinished
         assert position
-        if position.stage != "compare":
-            return replace(cursor, unfinished=SweepPosition(ceiling=LATEST))
         run, comparison = self.run, self._comparison(scope)
         in_bulk = position.in_bulk and bulk.is_possible(run, position)
         began_at = run.clock.now()

@@ -7,8 +7,6 @@ from types import SimpleNamespace
 import msgspec
 import pytest
 
-from billhook.formats.cursors import ReleaseCursor
-from billhook.store.cursors import Cursors
 from tests.released import commands, stored, stories
 from tests.released.recorded import recorded
 
@@ -65,9 +63,6 @@ def upgrade(emulator, request):
         stories.set_clock(hook, stories.UPGRADED)
         for table in stored.TABLES:
             stored.load(hook, table, released[table])
-        # Only now does this release start for the first time.
-        Cursors(hook.store.state).put(ReleaseCursor())
-        hook.pipeline.configure(hook.pipeline.options)
         found = SimpleNamespace(release=release, shop=shop, opened=read_back(hook, rows))
         # To the emulator's stream, loading a change looks like making one.
         hook.drain_stream()

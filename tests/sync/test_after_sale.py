@@ -8,7 +8,6 @@ from billhook import Order
 from rigs.simulation.scheduler import START
 
 DAY = 86_400
-OLD_KEY = "subscriptions", "customers", "checkout_sessions", "payment_intents", "invoices", "events"
 
 
 def types(hook, *prefixes):
@@ -273,23 +272,6 @@ def test_a_handled_type_in_forward_events_is_still_forwarded_once(deploy):
     hook.stripe.faults.fail_next(500, path="/v1/charges")
     hook.play(duplicate=1)
     assert sorted(hook.announced()) == ["order.paid", "refund.succeeded", "stripe.charge.refunded"]
-
-
-def test_with_the_first_releases_key_a_forwarded_refund_fails_nothing(deploy, logs):
-    hook = deploy(forward_events="charge.refunded")
-    hook.set_secret(hook.deployment.api_key_secret_id, hook.stripe.restricted_key(*OLD_KEY))
-    hook.account.subscribe(reference="u_1")
-    hook.account.refund(hook.account.checkout(invoice_creation=True))
-    events = [event for event in hook.stripe.take_events() if not event.type.startswith("refund.")]
-    hook.play(events)
-    assert types(hook, "stripe.", "order.", "user.access.", "refund.") == [
-        "user.access.granted",
-        "order.paid",
-        "stripe.charge.refunded",
-    ]
-    assert (hook.queue.depth().total, hook.dlq.depth().total) == (0, 0)
-    assert not any("EventsFailed" in line for line in logs)
-    assert hook.event_row(events[-1]).processed_at is None
 
 
 def test_a_type_that_this_release_does_not_know_is_kept_unmarked(world):

@@ -6,9 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from billhook import LifecycleChange
-from billhook.formats.cursors import ReleaseCursor
-from billhook.formats.rows import Commit, InvoiceRow, SubscriptionRow
-from billhook.store.cursors import Cursors
+from billhook.formats.rows import Commit, SubscriptionRow
 from rigs.simulation.scheduler import START, Worker
 
 DAY = 86_400
@@ -153,7 +151,7 @@ def test_an_older_subscriber_is_not_welcomed_and_their_end_is_told(world):
 STATUSES = "trialing active past_due unpaid paused incomplete incomplete_expired canceled"
 
 
-def test_an_upgrade_tells_nothing_of_subscribers_in_any_status_nor_of_earlier_events(simulate):
+def test_an_upgrade_tells_nothing_of_subscribers_in_any_status(simulate):
     world = simulate()
     account = world.account
     for status in STATUSES.split():
@@ -163,28 +161,17 @@ def test_an_upgrade_tells_nothing_of_subscribers_in_any_status_nor_of_earlier_ev
     account.cancel_at_period_end(leaver.subscription)
     world.play()
     world.an_hour_on()
-    account.announce_renewal(payer.subscription)
-    account.create_credit_note(payer.invoice, 100, out_of_band=100)
-    world.stripe.take_events()
     # As version 0.2 stores them, with the amount of another currency.
     for row in world.store.get_many(SubscriptionRow, None, account.subscriptions).values():
         items = tuple(replace(each, unit_amount=900, currency="eur") for each in row.items)
         blank = dict.fromkeys(("story", "started_at", "billing_anchor"))
         older = replace(row, revision=1, items=items, version=row.version + 1, **blank)
         world.store.commit(None, Commit(rows=(older,)), publish=False)
-    invoice = world.store.get(InvoiceRow, None, payer.invoice)
-    older = replace(
-        invoice, amount_credited=None, credit_announced=None, version=invoice.version + 1
-    )
-    world.store.commit(None, Commit(older), publish=False)
     before = world.announced()
     world.scheduler.now += 600
-    Cursors(world.store.state).put(ReleaseCursor())
-    world.redeploy()
 
-    assert world.an_hour_on()["events_queued"] == 2
+    world.an_hour_on()
     world.ask("sweep")
     assert world.announced() == before
     stored = world.store.get(SubscriptionRow, None, payer.subscription)
     assert (stored.items[0].currency, stored.started_at) == ("usd", stored.created_at)
-    assert world.store.get(InvoiceRow, None, payer.invoice).amount_credited == 100

@@ -122,18 +122,6 @@ def test_a_credit_out_of_band_is_told_and_is_no_refund_with_the_old_key(world):
     assert (invoice.amount_credited, invoice.amount_refunded, credits(world)) == (500, 0, [500])
 
 
-def test_a_thin_credit_note_that_the_key_may_not_read_rings_no_alarm(simulate):
-    world = simulate(thin=True)
-    invoice = open_invoice(world)
-
-    world.stripe.faults.forbidden = set(OLD_KEY)
-    world.account.create_credit_note(invoice, 300)
-    [event] = (each for each in world.stripe.take_events() if each.type == "credit_note.created")
-    world.queue.send(world.message(event.thin(), "catch_up").encode())
-    world.play()
-    assert (credits(world), world.dlq.bodies) == ([], [])
-
-
 @pytest.mark.parametrize("mode", ["payment", "subscription"])
 def test_a_sale_has_its_tax_and_its_discount(world, sdk, mode):
     account = world.account

@@ -148,7 +148,7 @@ def test_history_brings_stored_sales_up_to_date(world):
     assert world.store.get(Invoice, None, signup.invoice).number
     assert (world.user("u_2").has("book"), world.announced()) == (
         True,
-        sorted([*before, "user.access.granted"]),
+        sorted([*before, "user.access.granted", "user.changed"]),
     )
 
 

@@ -3,7 +3,7 @@ import pytest
 from billhook.formats.cursors import CatchUpCursor
 from billhook.models import Order
 from billhook.store.cursors import Cursors
-from tests.functions.reconciler.world import DAY, HOUR, OLD_KEY, World
+from tests.functions.reconciler.world import DAY, HOUR, World
 
 
 def hourly(world, hours):
@@ -132,25 +132,16 @@ def test_more_types_than_one_call_takes_are_all_caught_up(small_pages, thin, con
     assert world.announced().count("order.paid") == 2
 
 
-def test_with_the_old_key_new_types_wait_in_silence_until_it_may_read_them(world, logs):
-    permissions = world.stripe.keys[world.stripe.api_key] = set(OLD_KEY)
+def test_an_event_that_the_key_may_not_read_is_dead_lettered_and_counted(world, logs):
     order = world.account.checkout()
     world.play()
+    world.stripe.faults.forbidden = {"/v1/refunds"}
     world.account.refund(order)
     queued = hourly(world, 1)
     world.settle()
-    assert queued
-    assert hourly(world, 3) == 0
-    assert world.reconcile(task="catch_up")["events_listed"] == 0
-    assert not world.dlq.waiting
-    assert not [line for line in logs if "EventsFailed" in line]
 
-    world.skip(20 * DAY)
-    permissions.update({"charges", "disputes"})
-    assert hourly(world, 1) == queued
-    world.settle()
-    assert world.announced() == ["order.paid", "refund.succeeded"]
-    assert hourly(world, 1) == 0
+    assert len(world.dlq.bodies) == queued > 0
+    assert [line for line in logs if "EventsFailed" in line]
 
 
 def test_an_event_that_cannot_be_decoded_is_named_and_the_rest_are_queued(world, small_pages, logs):

@@ -12,16 +12,6 @@ from rigs.simulation.scheduler import START, Worker
 
 HOUR, DAY = 3600, 86400
 LONG_AGO = int(START.timestamp()) - 100 * DAY
-OLD_KEY = (
-    "subscriptions",
-    "customers",
-    "checkout_sessions",
-    "payment_intents",
-    "invoices",
-    "events",
-    "webhook_endpoints",
-)
-"""The permissions that the first release asked for."""
 
 
 class World(Pipeline):
