@@ -4,6 +4,7 @@ import random
 from functools import partial
 
 from rigs.simulation.network import FAULTS
+from tests.simulation import paying
 from tests.simulation.plans import (
     DELIVERIES,
     OPERATOR,
@@ -92,9 +93,14 @@ RACES = (
 def draw(seed):
     """Every other seed opens with one of the races, in turn.
 
-    A fifth of the seeds end with money, and another fifth have allowances.
+    A fifth of the seeds end with money, another fifth have allowances, and two fifths end with a
+    story about paying.
     """
     race, author = RACES[seed // 2 % len(RACES)] if seed % 2 else None, Author(seed)
+    if seed % 5 in (0, 2):
+        story = paying.STORIES[seed % len(paying.STORIES)]
+        plan = author.plan(race)
+        return paying.Paying(author).added_to(plan, story)
     if seed % 5 != 3:
         return author.plan(race, ends_with_money=seed % 5 == 4)
     story = STORIES[seed // 5 % len(STORIES)]

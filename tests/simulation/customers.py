@@ -3,19 +3,24 @@
 Each action takes a user, or None, and a variant. One that does not fit its customer does nothing.
 """
 
+from contextlib import suppress
 from typing import NamedTuple
 
 from billhook.local.simulator.account.checkouts import Terms
+from billhook.local.simulator.account.records import Impossible
 from billhook.local.simulator.account.subscriptions import Start, period_end
 
 ACTIVE = {"trialing", "active", "past_due"}
 ENDED = {"canceled", "incomplete_expired"}
+SHUT_OUT = {"incomplete", "unpaid"}
+"""The statuses that only a payment, or the seller's mercy, leads out of."""
 WAYS_TO_NAME = ("reference", "reference", "session_metadata", "metadata")
 LIFETIME = "lifetime"
 PACK = "book"
 """What an order is of, unless it is for life."""
 FOR_LIFE = {"items": [(LIFETIME, 1, 9900)]}
 SHORTEST_MONTH = 28 * 86_400
+RENEWALS = ("paid", "declined", "paid", "action_required")
 REFUND_OUTCOMES = {"pending": ("succeeded", "succeeded", "canceled"), "succeeded": ("failed",)}
 DISPUTE_OUTCOMES = {
     "needs_response": ("lost", "lost", "won", "under_review"),
@@ -47,7 +52,7 @@ class Customer:
 
     def __init__(self, account, user=None):
         self.account = account
-        self.id = account.create_customer(_naming(user))
+        self.id = account.create_customer(naming(user))
         self.owner = user
         """Whom the seller has given this customer to."""
         self.has_changed_hands = False
@@ -72,7 +77,11 @@ class Customer:
         """By invoice that is no order's: how many packs are on it."""
         self.one_off_payers = {}
         """By invoice that is neither an order's nor a subscription's: whom it was sent to."""
-        self.endings, self.renewal_notices = set(), set()
+        self.grants = {}
+        """By subscription that the seller gave for some days: when they are over."""
+        self.free_bills = set()
+        """The invoices that were made while the seller had paused collection."""
+        self.endings, self.renewal_notices = [], set()
         """Each a subscription and a time: when it was set to end, or said to renew."""
         self.fresh_notices = set()
         """Those notices since which nothing has been done to the subscription's end."""
@@ -91,9 +100,9 @@ class Customer:
 
     def check_out(self, user, variant=0, trial_days=None):
         way = WAYS_TO_NAME[variant % len(WAYS_TO_NAME)]
-        naming = {way: user if way == "reference" else _naming(user)}
+        named = {way: user if way == "reference" else naming(user)}
         signup = self.account.subscribe(
-            self.id, prices=[self._price()], trial_days=trial_days, **naming
+            self.id, prices=[self._price()], trial_days=trial_days, **named
         )
         if not trial_days:
             self._sales.append(signup.invoice)
@@ -107,7 +116,7 @@ class Customer:
     def subscribe(self, user, variant=0, status="active"):
         """Without a Checkout."""
         id = self.account.create_subscription(
-            self.id, prices=[self._price()], metadata=_naming(user), status=status
+            self.id, prices=[self._price()], metadata=naming(user), status=status
         )
         self.assigned[id] = user
 
@@ -129,21 +138,21 @@ class Customer:
     def pause_or_resume(self, user, variant):
         for each in self._live()[-1:]:
             status = "active" if each["status"] == "paused" else "paused"
-            self.account.update_subscription(each["id"], status=status)
+            if each["status"] not in SHUT_OUT:
+                self.account.update_subscription(each["id"], status=status)
 
     def add_or_drop_a_seat(self, user, variant):
         for each in self._live()[-1:]:
-            seats = each["items"]["data"][0]["quantity"]
-            self.account.update_subscription(each["id"], quantity=3 - seats)
+            self._set_seats(each, 2 if each["items"]["data"][0]["quantity"] == 1 else 1)
 
     def move_subscription(self, user, variant):
         for each in self._live()[:1]:
-            self.account.update_subscription(each["id"], metadata=_naming(user))
+            self.account.update_subscription(each["id"], metadata=naming(user))
             self.assigned[each["id"]] = user
             self.has_changed_hands = True
 
     def move_customer(self, user, variant):
-        self.account.update_customer(self.id, _naming(user))
+        self.account.update_customer(self.id, naming(user))
         self.has_changed_hands |= bool({self.owner, *self.patrons} - {None, user})
         self.owner = user
 
@@ -228,7 +237,7 @@ class Customer:
     def be_billed(self, user, variant):
         """For the open invoice, or else for a renewal."""
         if not self._collect(variant) and (live := self._live()) and not live[0]["cancel_at"]:
-            self._renew(live[0], variant)
+            self._renew(live[0], RENEWALS[variant % 4])
 
     def buy(self, user, variant):
         """Perhaps with an invoice. Or only save a card, which is no order but can be a link."""
@@ -250,8 +259,8 @@ class Customer:
 
     def buy_for_life(self, user, variant):
         """Named by metadata or by reference; now and then as a guest, or by a debit."""
-        naming = {"given_to" if variant % 2 == 0 else "bought_by": user}
-        order = Order(None, is_for_life=True, is_a_guests=variant % 6 == 5, **naming)
+        named = {"given_to" if variant % 2 == 0 else "bought_by": user}
+        order = Order(None, is_for_life=True, is_a_guests=variant % 6 == 5, **named)
         status = "unpaid" if variant % 6 == 4 else "paid"
         self._order(order, payment_status=status, invoice_creation=variant in (6, 7))
 
@@ -277,7 +286,7 @@ class Customer:
         else:
             outcome = ("paid", "paid", "processing")[variant % 3]
             intent = self.account.create_payment_intent(
-                customer=self.id, metadata=_naming(user), outcome=outcome
+                customer=self.id, metadata=naming(user), outcome=outcome
             )
             self.orders[intent] = Order(None, given_to=user)
             self._sales.append(intent)
@@ -291,7 +300,7 @@ class Customer:
                 self.account.update_subscription(each["id"], **self.account.plan_to_end(each, None))
             else:
                 self.account.cancel_at_period_end(each["id"], portal=variant % 2 == 0)
-                self.endings.add((each["id"], each["cancel_at"]))
+                self.endings.append((each["id"], each["cancel_at"]))
 
     def near_renewal(self, user, variant):
         for each in self._live()[-1:]:
@@ -331,7 +340,7 @@ class Customer:
             account.create_price("abroad", currency="eur", currency_options={"gbp": 700})
         fields = {"currency": "gbp", "start_date": account.now(self.id) - 3600 * variant}
         start = Start(fields | {"default_payment_method": account.create_card(customer=self.id)})
-        named = {"metadata": _naming(user), "start": start}
+        named = {"metadata": naming(user), "start": start}
         self.assigned[account.create_subscription(self.id, prices=["abroad"], **named)] = user
 
     def authorize_or_capture_a_part(self, user, variant):
@@ -348,7 +357,7 @@ class Customer:
         start = Start(
             fields | {"default_payment_method": self.account.create_card(customer=self.id)}
         )
-        terms = {"prices": [self._price()], "metadata": _naming(user), "start": start}
+        terms = {"prices": [self._price()], "metadata": naming(user), "start": start}
         self.assigned[self.account.create_subscription(self.id, **terms)] = user
 
     def be_billed_on_time(self, user, variant):
@@ -356,11 +365,8 @@ class Customer:
             self.renew_on_time(user, variant)
 
     def renew_on_time(self, user, variant):
-        """The newest subscription whose period is over. Stripe never bills a whole period late."""
-        now = self.account.now(self.id)
-        due = [each for each in self._live() if 0 <= now - period_end(each) < SHORTEST_MONTH]
-        for each in due[-1:]:
-            self._renew(each, variant)
+        for each in self._due_to_renew()[-1:]:
+            self._renew(each, RENEWALS[variant % 4])
 
     def change_plan(self, user, variant):
         for each in self._live()[-1:]:
@@ -375,7 +381,7 @@ class Customer:
         if variant % 4 == 0:
             self.invoiced_packs[self._subscribe_with(user, PACK, quantity, 2500)] = quantity
         elif variant % 4 == 1 and user:
-            terms = {"items": [(PACK, quantity, 2500)], "metadata": _naming(user)}
+            terms = {"items": [(PACK, quantity, 2500)], "metadata": naming(user)}
             id = self.account.retry_invoice(
                 self.account.create_invoice(self.id, **terms), paid=True
             )
@@ -416,8 +422,11 @@ class Customer:
 
     def dispute(self, user, variant):
         """Dispute the latest sale, or move its dispute on. Even a lost one can be won."""
-        if not (sale := self._latest("", "succeeded")):
-            return
+        if sale := self._latest("", "succeeded"):
+            self._dispute(sale, variant)
+
+    def _dispute(self, sale, variant):
+        sale = self.account.intent_of(sale)
         if not (id := self._disputes.get(sale)):
             status = "lost" if variant % 3 == 2 else "needs_response"
             self._disputes[sale] = self.account.dispute(sale, status=status)
@@ -433,9 +442,21 @@ class Customer:
             self.account.retry_invoice(due[0], paid=variant % 2 == 0)
         return bool(due)
 
-    def _renew(self, subscription, variant):
-        outcome = ("paid", "declined", "paid", "action_required")[variant % 4]
-        self._sales.append(self.account.renew(subscription["id"], outcome=outcome))
+    def _due_to_renew(self):
+        """Those whose period is over. Stripe never bills a whole period late."""
+        now = self.account.now(self.id)
+        return [each for each in self._live() if 0 <= now - period_end(each) < SHORTEST_MONTH]
+
+    def _renew(self, subscription, outcome):
+        if subscription["status"] == "incomplete":
+            return
+        self._sales.append(invoice := self.account.renew(subscription["id"], outcome=outcome))
+        if subscription["pause_collection"] and subscription["status"] not in ENDED:
+            self.free_bills.add(invoice)
+
+    def _set_seats(self, subscription, seats):
+        _, *add_ons = (each["quantity"] for each in subscription["items"]["data"])
+        self.account.update_subscription(subscription["id"], quantity=[seats, *add_ons])
 
     def _subscribe_with(self, user, name, quantity, amount):
         """Subscribe with a one-time price beside the plan, and return the first invoice."""
@@ -444,7 +465,7 @@ class Customer:
         price = price or account.prices[account.create_price(name, amount=amount, interval=None)]
         plan = account.line_item(account.prices[self._price()], 1)
         lines = [plan, account.line_item(price, quantity)]
-        session = account.open_session("subscription", self.id, lines, Terms(_naming(user)))
+        session = account.open_session("subscription", self.id, lines, Terms(naming(user)))
         signup = account.signup_of(account.complete_checkout(session))
         self.assigned[signup.subscription] = user
         self._sales.append(signup.invoice)
@@ -460,9 +481,9 @@ class Customer:
     def _checkout(self, order, **how):
         return self.account.checkout(
             customer=None if order.is_a_guests else self.id,
-            metadata=_naming(order.given_to),
+            metadata=naming(order.given_to),
             reference=order.bought_by,
-            intent_metadata=_naming(order.bought_by) if order.is_tagged else None,
+            intent_metadata=naming(order.bought_by) if order.is_tagged else None,
             **(FOR_LIFE if order.is_for_life else {"items": [(PACK, order.quantity, 2500)]}),
             **how,
         )
@@ -473,9 +494,14 @@ class Customer:
 
     def _latest(self, prefix, status):
         """The latest sale of a kind whose payment has this status."""
-        intents, intent_of = self.account.payment_intents, self.account.intent_of
         sales = (each for each in reversed(self._sales) if each.startswith(prefix))
-        return next((each for each in sales if intents[intent_of(each)]["status"] == status), None)
+        return next((each for each in sales if self._payment_status(each) == status), None)
+
+    def _payment_status(self, sale):
+        """None for a sale that asks for no money, or is still a draft."""
+        with suppress(Impossible):
+            return self.account.payment_intents[self.account.intent_of(sale)]["status"]
+        return None
 
     def _price(self):
         """Whichever price is called "pro" just now."""
@@ -489,5 +515,5 @@ class Customer:
         return [each for each in held if each["status"] not in ENDED]
 
 
-def _naming(user):
+def naming(user):
     return {"user_id": user} if user else {}

@@ -7,8 +7,12 @@ who acted, and not from metadata or sessions, which billhook has to read it from
 from collections import defaultdict
 
 from tests.simulation import moments
-from tests.simulation.customers import ACTIVE, ENDED
+from tests.simulation.customers import ENDED
 from tests.simulation.moments import Grant, Moment, Payers
+from tests.simulation.offers import FOR_LIFE
+from tests.simulation.standing import newest_bill
+
+A_LIFETIME = ((FOR_LIFE, 1),)
 
 
 class History:
@@ -46,6 +50,8 @@ class History:
         """The events whose read may lag with nothing in them to show it, and their objects."""
         self._nameless = set()
         """The subscriptions that have been in nobody's name since the last rest."""
+        self._shut_out = {}
+        """By invoice over which Stripe took access away: whether that lasted until a rest."""
         self._settled = set()
         self._billed_to = {}
         self.record()
@@ -58,7 +64,7 @@ class History:
 
     def record(self, events=()):
         account, now = self.account, len(self.moments)
-        subscriptions = moments.subscriptions_of(account, self.customers)
+        subscriptions = moments.subscriptions_of(account, self.customers, self._shut_out)
         sales = moments.sales_of(account)
         refunds, disputes = map(moments.reversals_of, (account.refunds, account.disputes))
         self.moments.append(Moment(subscriptions, sales, refunds, disputes, []))
@@ -67,6 +73,8 @@ class History:
             self.holders[id].update(filter(None, (each.given_to, each.bought_by)))
             if each.status in ENDED:
                 self.ended_at.setdefault(id, now)
+            if each.status == "unpaid":
+                self._shut_out.setdefault(newest_bill(account, id), False)
             if not self.may_hold(each):
                 self._nameless.add(id)
         for key, each in sales.items():
@@ -86,6 +94,7 @@ class History:
                     self.at_checkout_until[intent] = now + 1
         for event in events:
             self._note_event(event, now)
+        self.due -= {key for key in sales if moments.awaits_the_bank(account, key)}
         self.present.grants.extend((*self._subscription_grants(), *self._lifetime_grants()))
 
     def note_sweep(self):
@@ -125,6 +134,9 @@ class History:
         self._settled.update(
             key for key in self.paid_at if key in self.stored and self.payers[key].is_named
         )
+        for id, each in self.present.subscriptions.items():
+            if each.status == "unpaid" and id in self.stored:
+                self._shut_out[newest_bill(self.account, id)] = True
         self._nameless.clear()
         self.record()
         self.last_rest = len(self.moments) - 1
@@ -141,6 +153,24 @@ class History:
     def is_older(self, id):
         """Whether a subscription or sale is from before billhook."""
         return self.made_at[id] == 0
+
+    def has_had_older_access(self, user):
+        """Whether they had a subscription or a lifetime deal from before billhook."""
+        grants = (each for moment in self.moments for each in moment.grants)
+        return any(user in each.users and self.is_older(each.id) for each in grants)
+
+    def was_paid_beside(self, id, since):
+        """For each moment, whether this is a grant whose user may have had its plan otherwise."""
+        for moment in self.moments[since:]:
+            if (state := moment.subscriptions.get(id)) and self.is_granted(id):
+                others = (each for each in moment.grants if each.id != id)
+                yield any(each.users & self.may_hold(state) for each in others)
+
+    def is_granted(self, id):
+        return any(id in each.grants for each in self.customers.values())
+
+    def is_being_erased(self, user):
+        return self.erasure_begun.get(user) != self.erasure_done.get(user)
 
     def is_deleted(self, customer):
         return self.customers[customer].is_deleted
@@ -277,14 +307,14 @@ class History:
 
     def _subscription_grants(self):
         for id, each in self.present.subscriptions.items():
-            if each.status in ACTIVE:
-                payer = each.payer and self.payers_of(each).certain
-                yield Grant(id, each.customer, self.may_hold(each), payer)
+            if each.may_give_access:
+                payer = each.payer and self.payers_of(each).certain if each.gives_access else None
+                yield Grant(id, each.customer, self.may_hold(each), payer, each.items)
 
     def _lifetime_grants(self):
-        if not self.settings.may_apply("lifetime_prices"):
+        if not any(self.settings.sells_for_life):
             return
-        is_in_force = self.settings.is_in_force("lifetime_prices")
+        is_in_force = all(self.settings.sells_for_life)
         for customer in self.customers.values():
             for intent, order in customer.orders.items():
                 if order.is_for_life and self._is_kept(intent, order.session):
@@ -292,7 +322,8 @@ class History:
                     users = {user for user in payers.users if not self.is_erased(user, intent)}
                     is_owed = is_in_force and intent in self.due and self.must_have_user(intent)
                     source = customer.id if is_in_force and not order.is_a_guests else intent
-                    yield Grant(intent, source, users, payers.certain if is_owed else None)
+                    payer = payers.certain if is_owed else None
+                    yield Grant(intent, source, users, payer, A_LIFETIME)
             for id in sorted(customer.add_ons):
                 invoice = self.account.invoices[id]
                 if self._given_back(self.account.intent_of(id)) < invoice["total"]:
@@ -300,7 +331,7 @@ class History:
                     users = {user for user in payers.users if not self.is_erased(user, id)}
                     is_owed = is_in_force and self.must_have_user(id)
                     source = customer.id if is_in_force else id
-                    yield Grant(id, source, users, payers.certain if is_owed else None)
+                    yield Grant(id, source, users, payers.certain if is_owed else None, A_LIFETIME)
 
     def _given_back(self, intent):
         returned = [each for each in self.present.refunds.values() if each.status == "succeeded"]

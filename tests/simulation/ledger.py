@@ -1,8 +1,17 @@
 """What has been written for one account, and how far along the account's history it has got."""
 
 from collections import Counter, defaultdict
+from operator import itemgetter
+from typing import NamedTuple
 
 import msgspec
+
+
+class Rested(NamedTuple):
+    moment: int = 0
+    changes: int = 0
+    """How many had been recorded."""
+    stored: frozenset[str] = frozenset()
 
 
 class Ledger:
@@ -25,6 +34,9 @@ class Ledger:
         """By user: the erasure at which a row that outlasted it last began a new story."""
         self.versions = Counter()
         """By user: the highest version that their row has had, erased or not."""
+        self.columns = {}
+        """By user: the access that an app has copied, from an export or from `user.changed`."""
+        self.rests = [Rested()]
         self.tally = Counter()
         self._reached = Counter()
 
@@ -57,6 +69,12 @@ class Ledger:
             self.versions[row["id"]] = row["version"]
         for row in write.deleted["user"]:
             self.told.pop(row["id"], None)
+        self._keep_columns(write)
+
+    def note_rest(self):
+        history = self.history
+        history.note_rest()
+        self.rests.append(Rested(history.last_rest, len(self.changes), history.stored))
 
     def begin_again(self, user):
         """End a user's story, if an erasure that is still taking effect has not ended it yet."""
@@ -67,6 +85,28 @@ class Ledger:
         self.begun_again[user] = erasure
         self.told.pop(user, None)
         return True
+
+    def _keep_columns(self, write):
+        """An app exports the users from before billhook, and itself forgets an erased one."""
+        history = self.history
+        for before, row in write.of("user"):
+            user, gained = row["id"], self._sources(row) - self._sources(before)
+            is_exported = user not in self.told and any(map(history.is_older, gained))
+            if is_exported or history.is_being_erased(user):
+                self.columns[user] = row
+        for change in write.changes:
+            if change["type"] == "user.changed":
+                copies = change["access"], self.columns.get(change["user_id"], change["access"])
+                self.columns[change["user_id"]] = max(copies, key=itemgetter("version"))
+        for row in write.deleted["user"]:
+            self.columns.pop(row["id"], None)
+
+    def _sources(self, row):
+        """A user's subscriptions and purchases, by the keys that the history has for them."""
+        account = self.history.account
+        sales = (each["order_id"] for each in row.get("purchases", ()))
+        bought = {id if id in account.invoices else account.intent_of(id) for id in sales}
+        return bought | {each["id"] for each in row.get("subscriptions", ())}
 
     def advance(self, what, fits, since=0):
         """Move `what` on to the next moment that fits, if there is one."""

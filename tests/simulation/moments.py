@@ -3,6 +3,9 @@
 from collections.abc import Set
 from typing import NamedTuple
 
+from tests.simulation.customers import ACTIVE
+from tests.simulation.standing import Standing, standing_of
+
 ORDER_STATUS = {
     "processing": "pending",
     "requires_capture": "pending",
@@ -17,6 +20,8 @@ class Subscription(NamedTuple):
     status: str
     seats: int
     period_end: int
+    add_ons: tuple[int, ...]
+    """The quantities of its further items."""
     lookup_key: str | None
     given_to: str | None
     """By the seller, who has the last word."""
@@ -28,10 +33,23 @@ class Subscription(NamedTuple):
     period_start: int
     invoice: str | None
     """Its latest."""
+    items: tuple[tuple[str, int], ...]
+    """Each a product and its quantity."""
+    ends_at: int | None
+    standing: Standing
 
     @property
     def terms(self):
-        return self[:4]
+        return self[:5]
+
+    @property
+    def gives_access(self):
+        """Beyond debate."""
+        return self.status in ACTIVE and not self.standing.reasons
+
+    @property
+    def may_give_access(self):
+        return self.status in ACTIVE and not self.standing.is_withheld
 
     @property
     def payer(self):
@@ -65,7 +83,7 @@ class Payers(NamedTuple):
 
 
 class Grant(NamedTuple):
-    """An active subscription, or a lifetime purchase whose money the seller still has."""
+    """A subscription that gives access, or a lifetime purchase whose money the seller still has."""
 
     id: str
     source: str
@@ -74,6 +92,8 @@ class Grant(NamedTuple):
     """Those who may have its access."""
     payer: str | None
     """Who must have it."""
+    items: tuple[tuple[str, int], ...]
+    """Each a product and its quantity."""
 
 
 class Moment(NamedTuple):
@@ -85,16 +105,22 @@ class Moment(NamedTuple):
     grants: list[Grant]
 
 
-def subscriptions_of(account, customers):
+def subscriptions_of(account, customers, shut_out):
     found = {}
     for id, each in account.subscriptions.items():
-        [item], customer = each["items"]["data"], customers[each["customer"]]
+        (item, *add_ons), customer = each["items"]["data"], customers[each["customer"]]
         terms = customer.id, each["status"], item["quantity"], item["current_period_end"]
+        terms += (tuple(add_on["quantity"] for add_on in add_ons),)
         given_to = customer.assigned.get(id) or customer.owner
         people = given_to, customer.buyers.get(id), id in customer.at_checkout
         billing = each["billing_cycle_anchor"], item["current_period_start"], each["latest_invoice"]
         price = item["price"]
-        found[id] = Subscription(*terms, price["lookup_key"], *people, price["id"], *billing)
+        found[id] = Subscription(
+            *(*terms, price["lookup_key"], *people, price["id"], *billing),
+            items=tuple((e["price"]["product"], e["quantity"]) for e in (item, *add_ons)),
+            ends_at=each["cancel_at"],
+            standing=standing_of(account, customer, id, shut_out),
+        )
     return found
 
 
@@ -106,8 +132,15 @@ def sales_of(account):
         for id, each in account.payment_intents.items()
         if id in of_sessions or each["metadata"]
     }
-    invoices = account.invoices.items()
+    invoices = [(id, each) for id, each in account.invoices.items() if each["status"] != "draft"]
     return orders | {id: Sale(each["status"], each["attempt_count"]) for id, each in invoices}
+
+
+def awaits_the_bank(account, key):
+    """Whether it is an invoice whose debit is under way, of which Stripe sends no event."""
+    payments = account.invoice_payments.naming(key) if key in account.invoices else ()
+    intents = (account.payment_intents[each["payment"]["payment_intent"]] for each in payments)
+    return any(each["status"] == "processing" for each in intents)
 
 
 def reversals_of(table):

@@ -41,3 +41,23 @@ def refunded_lifetime_buyer(customer, first, second):
 def buyer_without_a_user(customer, first, second):
     customer.buy_for_life(None, 0)
     customer.check_out(None)
+
+
+def bounced_subscriber(customer, first, second):
+    customer.subscribe_by_debit(first, 0)
+    customer.hear_from_the_bank(first, 1)
+
+
+def charged_back_subscriber(customer, first, second):
+    customer.check_out(first, 3)
+    customer.charge_back(first, 2)
+
+
+def subscriber_in_arrears(customer, first, second):
+    customer.check_out(first, 3)
+    customer.be_billed(first, 1)
+
+
+def subscriber_whose_key_has_moved(customer, first, second):
+    customer.check_out(first, 3)
+    customer.move_lookup_key(first, 0)

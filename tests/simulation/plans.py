@@ -12,7 +12,10 @@ DELIVERIES = ("once", "thin", "twins", "duplicate", "late", "drop")
 PART_CAPTURED = "authorize_or_capture_a_part"
 WITH_INTENTS = ("authorize_or_capture", "pay_without_checkout")
 """These actions are taken only while `payment_intents` is on."""
-VAGUE_WHEN_THIN = ("be_billed", "be_billed_on_time", "settle_refund", "dispute")
+VAGUE_WHEN_THIN = (
+    *("be_billed", "be_billed_on_time", "settle_refund", "dispute"),
+    *("run_out_of_retries", "charge_back"),
+)
 """A thin event of these does not say what changed, so a lagging read cannot be noticed."""
 
 
@@ -44,6 +47,8 @@ class World(NamedTuple):
     """How long events wait in the queue. After a second, one fetch covers them all."""
     allowances: bool = False
     """Whether there is a catalog, and transactions take time and so conflict."""
+    edition: int | None = None
+    """Without allowances, which of the `offers.EDITIONS` is the first catalog, if any."""
 
 
 class Happen(NamedTuple):
@@ -127,6 +132,12 @@ class Wait(NamedTuple):
     """Time passes, and one late event arrives."""
 
     seconds: float
+
+
+class Pass(NamedTuple):
+    """All comes to rest, and then days pass. The hourly run comes before the next rest."""
+
+    days: int
 
 
 class Rest(NamedTuple):

@@ -21,7 +21,7 @@ from rigs.simulation.scheduler import START, Worker
 from rigs.simulation.sqs import Queue
 from tests.simulation import invariants, pasts
 from tests.simulation.app import App
-from tests.simulation.customers import ENDED, Customer
+from tests.simulation.customers import ENDED
 from tests.simulation.eraser import GAP_SECONDS, Eraser
 from tests.simulation.history import History
 from tests.simulation.lag import LAG_SECONDS, Lag
@@ -38,6 +38,7 @@ from tests.simulation.plans import (
     Deploy,
     Erase,
     Happen,
+    Pass,
     Race,
     Reconcile,
     Repair,
@@ -51,6 +52,8 @@ from tests.simulation.plans import (
 from tests.simulation.post import Post
 from tests.simulation.settings import Settings
 from tests.simulation.shortcut import ShortcutApi
+from tests.simulation.standing import DAY
+from tests.simulation.subscribers import Subscriber
 
 LAST_YEAR = START.timestamp() - 365 * 86_400
 LAST_MONTH = START.timestamp() - 31 * 86_400
@@ -130,6 +133,8 @@ class Schedule(Pipeline):
                     self._finish_checkouts()
                 self.scheduler.now += seconds
                 self.post.send_late(1)
+            case Pass(days):
+                self._let_days_pass(days)
             case Rest():
                 self._come_to_rest(*step)
             case Return(customer):
@@ -162,7 +167,7 @@ class Schedule(Pipeline):
     def _customer_with_a_past(self, number, past):
         # Nothing has renewed since, which a user's windows would show.
         self.scheduler.now = (LAST_MONTH if self.world.allowances else LAST_YEAR) + number
-        customer = Customer(self._account(self.world.accounts[number]))
+        customer = Subscriber(self._account(self.world.accounts[number]))
         getattr(pasts, past)(customer, self._user(number, "a"), self._user(number, "b"))
         self.scheduler.now = START.timestamp() + 10
         return customer
@@ -187,7 +192,7 @@ class Schedule(Pipeline):
         customer, history = self.customers[step.customer], self.ledger_of(step.customer).history
         user = self._user(step.customer, step.user)
         if customer.is_deleted:
-            customer = Customer(customer.account, user if step.variant % 2 else None)
+            customer = Subscriber(customer.account, user if step.variant % 2 else None)
             self.customers[step.customer] = history.customers[customer.id] = customer
             history.record()
         for named in (user, *(buyer for _, buyer, _ in customer.unfinished)):
@@ -200,6 +205,13 @@ class Schedule(Pipeline):
         self.tally[f"action: {step.action}"] += bool(events or customer.unfinished)
         self.tally["actions in a connected account"] += bool(events and customer.account.id)
         self.scheduler.now += self.world.queue_seconds
+
+    def _let_days_pass(self, days):
+        self._come_to_rest(*Rest())
+        self.scheduler.now += days * DAY
+        for ledger in self.ledgers:
+            ledger.history.record()
+        self.needs.add("scheduled")
 
     def _finish_checkouts(self):
         for number, customer in enumerate(self.customers):
@@ -345,9 +357,9 @@ class Schedule(Pipeline):
         self._lag.end()
         if self.app:
             self.app.race()
-        self.switches.changing.clear()
+        self.switches.note_rest()
         for ledger in self.ledgers:
-            ledger.history.note_rest()
+            ledger.note_rest()
             ledger.sees_all_sources = not self.world.small_pages
         self.oracle.check(invariants.AT_REST)
         if self.app and not self.violations:
@@ -357,8 +369,8 @@ class Schedule(Pipeline):
 
     def _is_a_long_commit_abandoned(self):
         """No message comes back to finish a return, a bulk write or the check before a revoke."""
-        has_no_message = self.tally["checkout returns"] or self.tally["bulk writes"]
-        has_no_message = has_no_message or self.switches.may_apply("lifetime_prices")
+        without_one = ("checkout returns", "bulk writes", "reads before a revoke")
+        has_no_message = any(self.tally[each] for each in without_one)
         rows = (row for ledger in self.ledgers for row in ledger.rows["customer"].values())
         return has_no_message and any(row["unsettled_user_ids"] is not None for row in rows)
 
@@ -401,8 +413,10 @@ class Schedule(Pipeline):
     def _see_answer(self, worker, url, status):
         if self._narrator:
             self._narrator.answer(worker, url, status)
-        has_failed = status != 200 or worker.armed == "stripe timeout"
-        if has_failed and "customer=" not in url and any(p in url for p in ACCOUNT_WIDE_LISTS):
+        if "customer=" in url or not any(each in url for each in ACCOUNT_WIDE_LISTS):
+            return
+        self.tally["reads before a revoke"] += "/v1/customers?" in url
+        if status != 200 or worker.armed == "stripe timeout":
             for ledger in self.ledgers:
                 ledger.sees_all_sources = False
 

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from rigs.simulation.network import FAULTS, RESENT
-from tests.simulation import author, books, mutations, plans
+from tests.simulation import author, books, mutations, paying, plans
 from tests.simulation.author import draw
 from tests.simulation.plans import Plan, World
 from tests.simulation.search import TESTED_SEEDS, TOO_HARD, minimised, play, search
@@ -16,11 +16,20 @@ EXERCISED = (
     *FAULTS,
     *(f"delivery: {how}" for how in plans.DELIVERIES),
     *(f"action: {action}" for action in author.EVERYTHING if action != "abandon_checkout"),
+    *(f"action: {action}" for action in paying.ACTIONS),
+    *(
+        f"withheld: {why}"
+        for why in ("first_payment_failed", "dispute_lost", "unpaid", "grant_ended")
+    ),
     *(f"reconciler: {task}" for task in ("catch_up", "sweep", "scheduled", "orders", "history")),
     *(f"deploy: {setting} {state}" for setting in SWITCHES for state in ("on", "off")),
     *(f"change: refund.{outcome}" for outcome in ("succeeded", "failed")),
     *("change: dispute.closed", "change: order.failed", "change: user.access.revoked"),
-    *("change: subscription.trial_ending", "actions in a connected account"),
+    *(
+        "change: subscription.trial_ending",
+        "change: user.changed",
+        "actions in a connected account",
+    ),
     *("erasures", "erasures refused", "erasures run again"),
     *("checkout returns", "repairs", "replays", "early steps", "covered", "lags", "bulk writes"),
     "read ahead",

@@ -49,17 +49,8 @@ def work_the_queue(schedule):
 # A flip between two customers
 
 
-def test_a_user_who_changes_customers_can_be_revoked_and_then_granted(begin):
+def test_a_user_who_changes_customers_is_not_revoked(begin):
     schedule = begin()
-
-    play(schedule, *SIGN_UP, *CHANGE_CUSTOMERS, Rest())
-
-    assert told(schedule) == ["granted", "revoked", "granted"]
-    assert schedule.ledger_of(0).tally["limit: a flip between two customers"]
-
-
-def test_with_lifetime_prices_they_are_not(begin):
-    schedule = begin(lifetime_prices=True)
 
     play(schedule, *SIGN_UP, *CHANGE_CUSTOMERS, Rest())
 
@@ -67,7 +58,7 @@ def test_with_lifetime_prices_they_are_not(begin):
 
 
 def test_unless_the_accounts_lists_fail(begin):
-    schedule = begin(lifetime_prices=True)
+    schedule = begin()
     play(schedule, *SIGN_UP, *CHANGE_CUSTOMERS)
     schedule.stripe.faults.fail_next(500, 10, path="/v1/checkout/sessions")
 
@@ -76,6 +67,7 @@ def test_unless_the_accounts_lists_fail(begin):
     play(schedule, Rest())
 
     assert told(schedule) == ["granted", "revoked", "granted"]
+    assert schedule.ledger_of(0).tally["limit: a flip between two customers"]
 
 
 # A read that lags behind a vague event

@@ -16,6 +16,19 @@ def g4_whoever_paid_has_access(ledger):
                 yield f"{id} is for {sorted(may)}, but {holders} have it"
 
 
+def g4_access_follows_the_money(ledger):
+    """A subscription that was not paid for gives nothing, and says why. Any other does."""
+    for id, row in ledger.rows["subscription"].items():
+        truth, reason = ledger.history.present.subscriptions[id], row["withheld"]
+        reasons = truth.standing.reasons
+        if truth.status in ACTIVE and reason and reason not in reasons:
+            yield f"{id} is withheld as {reason}, and the books give {sorted(reasons)}"
+        elif truth.status in ACTIVE and not (reason or truth.may_give_access):
+            yield f"{id} gives access, and the books give {sorted(reasons)}"
+        elif truth.status in ACTIVE and reason:
+            ledger.tally[f"withheld: {reason}"] += 1
+
+
 def g4_whoever_bought_for_life_has_access(ledger):
     history, holders = ledger.history, defaultdict(list)
     for user, row in ledger.rows["user"].items():
@@ -34,11 +47,12 @@ def g4_whoever_bought_for_life_has_access(ledger):
 def g4_features_are_those_paid_for(ledger):
     history, may, must = ledger.history, defaultdict(set), defaultdict(set)
     for id, truth in history.present.subscriptions.items():
-        if truth.status in ACTIVE:
+        if truth.may_give_access:
             features, holders = history.features_of(truth.customer), history.payers_of(truth)
             for holder in (truth.customer, *holders.users):
                 may[holder] |= features
-            for holder in (truth.customer, holders.certain) if id in history.due else ():
+            is_owed = truth.gives_access and id in history.due
+            for holder in (truth.customer, holders.certain) if is_owed else ():
                 must[holder] |= features
     for id, row in (*ledger.rows["user"].items(), *ledger.rows["customer"].items()):
         if not must[id] <= set(row.get("features") or ()) <= may[id]:
@@ -53,7 +67,7 @@ def g4_access_rows_agree_with_the_subscriptions(ledger):
                 held[row[f"{kind}_id"]][id] = row
         for id in sorted({*held, *ledger.rows[kind]}):
             row = ledger.rows[kind].get(id, {})
-            active = any(each["status"] in ACTIVE for each in held[id].values())
+            active = any(e["status"] in ACTIVE and not e["withheld"] for e in held[id].values())
             if _digest(listed(row)) != _digest(held[id]):
                 yield f"{kind} {id} lists {_digest(listed(row))}, not {_digest(held[id])}"
             elif row["active"] != (active or bool(row.get("purchases"))):
@@ -96,4 +110,7 @@ def _are_right(holders, may, is_owed):
 
 
 def _digest(subscriptions):
-    return {id: (*terms_of(row), row["user_id"], plan_of(row)) for id, row in subscriptions.items()}
+    return {
+        id: (*terms_of(row), row["user_id"], plan_of(row), row["withheld"])
+        for id, row in subscriptions.items()
+    }

@@ -32,7 +32,7 @@ def g4_the_last_credit_is_announced(ledger):
 def g4_subscribers_pay_what_is_stored(ledger):
     account = ledger.history.account
     for id, row in ledger.rows["subscription"].items():
-        true, [item] = account.subscriptions[id], row["items"]
+        true, item = account.subscriptions[id], row["items"][0]
         amount = account.unit_amount(true["items"]["data"][0]["price"], true["currency"])
         # A read of the price that fails leaves the amount unknown, and never wrong.
         if item["currency"] != true["currency"] or item["unit_amount"] not in (None, amount):

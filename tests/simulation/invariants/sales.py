@@ -3,7 +3,7 @@
 from collections import Counter
 
 from tests.simulation.ledger import fact_of
-from tests.simulation.moments import Sale
+from tests.simulation.moments import Sale, awaits_the_bank
 
 ANNOUNCED_AS = {"void": "voided"}
 CLOSED = ("won", "lost")
@@ -44,7 +44,9 @@ def only_what_happened_is_announced(ledger, write):
         kind, _, status = type.partition(".")
         if id in (*history.moments[0].sales, *history.moments[0].refunds):
             # These can happen later, to a sale that is older.
-            if type in ("refund.failed", "invoice.credited"):
+            was_open = history.moments[0].sales.get(id, Sale("paid")).status == "open"
+            has_moved_on = was_open and history.present.sales[id] != history.moments[0].sales[id]
+            if has_moved_on or type in ("refund.failed", "invoice.credited"):
                 continue
             yield f"{id} is older than billhook, and was announced with {type}"
         elif kind == "refund":
@@ -74,7 +76,8 @@ def g4_sales_are_stored_and_announced(ledger):
             fact = ("invoice.payment_failed", key, truth.attempts)
         elif truth.status == "open":
             fact = ("invoice.action_required", key)
-        if truth.status != "pending" and not (history.is_older(key) or ledger.announced[fact]):
+        is_news = truth.status != "pending" and not history.is_older(key)
+        if is_news and not (_only_waits(history.account, key) or ledger.announced[fact]):
             yield f"{fact} was never announced"
         if (order := ledger.rows["order"].get(row.get("order_id"))) and order["invoice_id"] != key:
             yield f"{key} names {order['id']}, which names {order['invoice_id']}"
@@ -104,9 +107,10 @@ def g4_refunds_add_up_to_stripes(ledger):
 
 def g4_disputes_are_stored_and_announced(ledger):
     for id, truth in ledger.history.present.disputes.items():
-        if not (sale := ledger.history.sale_of(truth.intent)):
+        older = ledger.history.moments[0].disputes.get(id)
+        if truth == older or not (sale := ledger.history.sale_of(truth.intent)):
             continue
-        facts, outcome = [("dispute.opened", id)], "open"
+        facts, outcome = [] if older else [("dispute.opened", id)], "open"
         if truth.status in CLOSED:
             facts, outcome = [*facts, ("dispute.closed", id, truth.status)], truth.status
         for fact in facts:
@@ -131,6 +135,13 @@ def is_stored_since(ledger, id, since):
         return True  # A Checkout's intent may be left to the session's own event.
     row = row_of(ledger, id)
     return not id or (row and _advance(ledger, row, since))
+
+
+def _only_waits(account, key):
+    """Whether it is an open invoice that nobody has tried to pay, or whose debit is under way."""
+    invoice = account.invoices.get(key)
+    is_untried = invoice and invoice["status"] == "open" and not invoice["attempt_count"]
+    return is_untried and (invoice["due_date"] or awaits_the_bank(account, key))
 
 
 def _advance(ledger, row, since=0):

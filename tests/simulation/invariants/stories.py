@@ -23,7 +23,7 @@ def g3_a_users_flip_is_announced(ledger, write):
         if is_new_users and ledger.begin_again(user):
             continue
         allowed = [active if _flips(before, row) else None]
-        if user not in ledger.told and _has_had_older_access(history, user):
+        if user not in ledger.told and history.has_had_older_access(user):
             allowed.append(None if active else False)
         if told not in allowed:
             yield f"{row['pk']} went to active={active} and announced {told}"
@@ -44,8 +44,10 @@ def g5_a_customers_access_flips_only_as_in_stripe(ledger, write):
     for _, row in write.of("customer"):
 
         def fits(moment, row=row):
-            own = (each for each in moment.subscriptions.values() if each.customer == row["id"])
-            return any(each.status in ACTIVE for each in own) == row["active"]
+            own = [each for each in moment.subscriptions.values() if each.customer == row["id"]]
+            if row["active"]:
+                return any(each.may_give_access for each in own)
+            return not any(each.gives_access for each in own)
 
         if row["synced_at"] and not ledger.advance(row["pk"], fits):
             yield f"a false {'grant' if row['active'] else 'revoke'} for {row['id']}"
@@ -72,7 +74,7 @@ def g4_a_users_story_ends_in_the_truth(ledger):
     due = [each for each in history.present.grants if each.id in history.due]
     for user in sorted({*ledger.told, *(each.payer for each in due if each.payer)}):
         told = ledger.told.get(user)
-        if told is None and _has_had_older_access(history, user):
+        if told is None and history.has_had_older_access(user):
             continue
         if not _allows(history.present.grants if told else due, user, bool(told)):
             yield f"{user} was last told active={told}"
@@ -95,18 +97,20 @@ def g4_a_trials_end_is_announced(ledger):
     history = ledger.history
     for customer in history.customers.values():
         for id in sorted(customer.trial_notices):
-            is_on_trial = history.present.subscriptions[id].status == "trialing"
-            if is_on_trial and not ledger.announced["subscription.trial_ending", id]:
+            now = history.present.subscriptions[id]
+            is_on_trial = now.status == "trialing" and now.gives_access
+            is_due = is_on_trial and not any(history.was_paid_beside(id, history.made_at[id]))
+            if is_due and not ledger.announced["subscription.trial_ending", id]:
                 yield f"the trial of {id} ends unannounced"
 
 
 def _is_between_customers(ledger, user, active):
     """Whether a flip is true of each of a user's customers, only not at one moment.
 
-    That is a documented limit, unless `lifetime_prices` makes billhook look at all of them first.
+    That is a documented limit if the lists in which billhook looks for them fail or are too short.
     """
     history = ledger.history
-    if history.settings.is_in_force("lifetime_prices") and ledger.sees_all_sources:
+    if ledger.sees_all_sources:
         return False
     recent = [moment.grants for moment in history.moments[history.last_rest :]]
     sources = {each.source for grants in recent for each in grants if user in each.users}
@@ -134,16 +138,11 @@ def _told_in(write, row):
     """True for a grant, False for a revoke, and None for neither."""
     subject = f"{row['kind']}:{row['id']}"
     types = (each["type"] for each in write.changes if each["subject"] == subject)
-    return next((type.endswith(".granted") for type in types), None)
+    return next((type.endswith(".granted") for type in types if ".access." in type), None)
 
 
 def _lists_older_access(history, row):
     return any(e["status"] in ACTIVE and history.is_older(id) for id, e in listed(row).items())
-
-
-def _has_had_older_access(history, user):
-    grants = (each for moment in history.moments for each in moment.grants)
-    return any(user in each.users and history.is_older(each.id) for each in grants)
 
 
 def _has_only_ever_had_older_access(ledger, user):

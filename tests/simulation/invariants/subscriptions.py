@@ -59,8 +59,9 @@ def advance(ledger, what, row, since=0):
 
 
 def terms_of(row):
-    [item] = row["items"]
-    return row["customer_id"], row["status"], item["quantity"], _time(item["current_period_end"])
+    item, *add_ons = row["items"]
+    terms = row["customer_id"], row["status"], item["quantity"], _time(item["current_period_end"])
+    return *terms, tuple(each["quantity"] for each in add_ons)
 
 
 def plan_of(row):
