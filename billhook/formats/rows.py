@@ -106,7 +106,8 @@ class OrderRow(Order, frozen=True, kw_only=True):
         return recast(self, Order)
 
     def anonymized(self) -> Self:
-        return replace(self, user_id=None, metadata={}, erased=True)
+        lines = _without_descriptions(self.line_items)
+        return replace(self, user_id=None, metadata={}, line_items=lines, erased=True)
 
 
 class InvoiceRow(Invoice, frozen=True, kw_only=True):
@@ -114,6 +115,8 @@ class InvoiceRow(Invoice, frozen=True, kw_only=True):
     """The facts never to announce again. None on a row from before this was kept."""
     credit_announced: int | None = None
     """The `amount_credited` that was last announced, if that is known."""
+    status_untracked: bool = False
+    """Its status may have changed while billhook did not follow that, which makes it no news."""
     line_items: tuple[LineItem, ...] = ()
     """The lines of one-time prices, unless an order has them too."""
     has_keys: bool = False
@@ -133,10 +136,21 @@ class InvoiceRow(Invoice, frozen=True, kw_only=True):
         return recast(self, Invoice)
 
     def anonymized(self) -> Self:
-        # Somebody may have typed a name into a description.
-        lines = tuple(replace(each, description=None) for each in self.lines)
-        links = {"hosted_invoice_url": None, "invoice_pdf": None}
-        return replace(self, user_id=None, metadata={}, lines=lines, erased=True, **links)
+        return replace(
+            self,
+            user_id=None,
+            metadata={},
+            lines=_without_descriptions(self.lines),
+            line_items=_without_descriptions(self.line_items),
+            hosted_invoice_url=None,
+            invoice_pdf=None,
+            erased=True,
+        )
+
+
+def _without_descriptions(lines: Iterable[AnyStruct]) -> tuple[AnyStruct, ...]:
+    """Somebody may have typed a name into a description."""
+    return tuple(replace(each, description=None) for each in lines)
 
 
 class AccessRow(Struct, frozen=True, kw_only=True):

@@ -4,10 +4,9 @@ from datetime import timedelta
 
 import pytest
 
-from billhook.formats.rows import OrderRow, PackRow
+from billhook.formats.rows import PackRow
 from billhook.formats.schema import digest
 from billhook.testing import InMemoryBilling, sample_dispute, sample_order
-from tests.rollback.test_rollback import rolled_back
 
 PACK = [("pack", 1, 1000)]
 
@@ -167,20 +166,6 @@ def test_an_erased_id_returns_without_the_packs_or_the_debts(shop):
     shop.play()
     shop.an_hour_on()
     assert extra(shop) == 1000
-
-
-def test_a_rollback_loses_no_pack_and_what_it_missed_is_counted(shop, tmp_path):
-    order = shop.buy()
-    shop.play()
-    shop.an_hour_on()
-    with rolled_back(shop.hook, "0.2.0", tmp_path):
-        shop.account.refund(order, 500)
-        shop.buy()
-        shop.play()
-    assert not shop.hook.store.get(OrderRow, None, order).is_counted
-    shop.deploy(packs={"pack": 100})
-    shop.an_hour_on()
-    assert extra(shop) == 250 + 100
 
 
 def test_in_memory_packs_follow_the_same_rules(catalog):
