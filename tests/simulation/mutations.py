@@ -289,6 +289,18 @@ def tell_a_story_only_at_first_sight(wrap):
         return story, [] if before else moments
 
 
+def take_a_change_of_seats_for_none(wrap):
+    @wrap(lifecycle, "_plan")
+    def _(real, subscription):
+        return {price for price, _ in real(subscription)}
+
+
+def pass_on_a_renewals_notice_to_one_who_has_canceled(wrap):
+    @wrap(lifecycle, "_announced_renewal")
+    def _(real, row, context):
+        return real(with_fields(row, ends_at=None), context)
+
+
 # Allowances
 
 

@@ -71,6 +71,12 @@ DESIGNS = [
         1,
     ),
     (mutations.tell_a_story_only_at_first_sight, lifecycle.g4_a_subscriptions_story_is_told, 9),
+    (mutations.take_a_change_of_seats_for_none, lifecycle.g4_a_subscriptions_story_is_told, 0),
+    (
+        mutations.pass_on_a_renewals_notice_to_one_who_has_canceled,
+        lifecycle.only_true_moments_are_announced,
+        0,
+    ),
     (mutations.check_the_balance_and_then_count, OVERSPENT, 83),
     (mutations.refuse_a_spend_that_meets_another, SHORTCHANGED, 3),
     (mutations.look_for_the_key_and_then_charge, allowances.no_key_is_charged_twice, 3),
