@@ -36,9 +36,9 @@ class Alarms(Construct):
         self.topic = self._given_topic(given, email) if given else self._own_topic(email)
         Aspects.of(self.topic).add(_LetAlarmsPublish(self.topic, Stack.of(self).account))
         if options.mode == "live" and not (given or email):
-            Annotations.of(scope).add_warning_v2(
-                "billhook:noAlarmEmail",
-                "Nobody hears this stack's alarms. Set alarm_email or alarm_topic.",
+            # Not raised, so that the app's other stacks still deploy.
+            Annotations.of(scope).add_error(
+                "Nobody would hear this live stack's alarms. Set alarm_email or alarm_topic."
             )
 
     def add(

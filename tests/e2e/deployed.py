@@ -161,6 +161,7 @@ def deployed(
             aws.session().client("secretsmanager").create_secret(Name=name, SecretString="unset")
         defaults = {
             "mode": "test",
+            "alarm_email": "ops@example.com",
             "stripe_api": stripe_api,
             "architecture": "x86_64" if platform.machine() == "x86_64" else "arm64",
             "runtime": host_runtime(),

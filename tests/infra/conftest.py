@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.infra.templates import Template, new_app
+from tests.infra.templates import EMAIL, Template, new_app
 
 ROOT = Path(__file__).parents[2]
 
@@ -16,6 +16,7 @@ def assembly(tmp_path_factory):
     """The folder that app.py makes of cdk.json, run as the CDK CLI runs it but without bundles."""
     folder = tmp_path_factory.mktemp("assembly")
     context = json.loads((ROOT / "cdk.json").read_bytes())["context"]
+    context["environments"]["prod"]["alarm_email"] = EMAIL
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("aws_cdk.App", lambda: new_app(str(folder), **context))
         runpy.run_path(str(ROOT / "app.py"))

@@ -9,6 +9,8 @@ from aws_cdk.assertions import Template as Assertions
 
 from billhook.infra import StripeWebhooks
 
+EMAIL = "ops@example.com"
+
 
 def new_app(outdir=None, **context):
     return App(outdir=outdir, context={"aws:cdk:bundling-stacks": [], **context})

@@ -1,6 +1,9 @@
 import importlib
 import inspect
+import json
+import os
 import re
+import subprocess
 import sys
 from datetime import UTC, datetime
 from pathlib import Path
@@ -19,6 +22,7 @@ from billhook.formats.deployment import Deployment
 from billhook.infra import StripeWebhooks
 from billhook.infra.options import checked
 from billhook.infra.stack import SETTINGS, add_stacks
+from rigs.ministack import ROOT
 from tests.infra.templates import flat, new_app, new_hooks, synthesised, warnings
 
 pytestmark = pytest.mark.xdist_group("cdk")
@@ -204,13 +208,30 @@ def test_the_receiver_cannot_be_handed_the_api_key():
         new_hooks(signing_secret="stripe", api_key_secret="stripe")
 
 
-def test_synth_warns_of_alarms_that_nobody_hears_and_of_bytecode_that_is_skipped(monkeypatch):
+def test_a_live_stack_whose_alarms_reach_nobody_does_not_deploy_and_the_others_do(tmp_path):
+    """With the CDK's own command, which goes by the stacks that it is asked for."""
+    app = new_app(str(tmp_path), **json.loads((ROOT / "cdk.json").read_bytes())["context"])
+    add_stacks(app)
+    app.synth()
+
+    def synth(stack):
+        command = [ROOT / "node_modules/.bin/cdk", "synth", stack, "--app", ".", "--no-notices"]
+        environment = os.environ | {"HOME": str(tmp_path)}
+        return subprocess.run(
+            command, cwd=tmp_path, env=environment, capture_output=True, text=True, timeout=120
+        )
+
+    live, test = synth("Billhook-prod"), synth("Billhook-dev")
+    assert (live.returncode, test.returncode) == (1, 0), test.stderr
+    assert "Set alarm_email or alarm_topic" in live.stderr
+
+
+def test_synth_warns_of_bytecode_that_is_skipped(monkeypatch):
     monkeypatch.setattr("billhook.infra.functions.find_python", {"python3.12": "/bin/python"}.get)
 
-    warned, _ = new_hooks(mode="live", alarm_email="", runtime="python3.14")
+    warned, _ = new_hooks(runtime="python3.14")
     quiet, _ = new_hooks(mode="live", alarm_topic=TOPIC_ARN, runtime="python3.12")
 
-    assert "alarm_email" in warnings(warned)
     assert "uv python install 3.14" in warnings(warned)
     assert warnings(quiet) == ""
 
