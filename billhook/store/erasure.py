@@ -5,16 +5,18 @@ keeps a late event from announcing a sale again.
 """
 
 import json
-from collections.abc import Iterator
+import random
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from dataclasses import replace as replace_fields
 from datetime import datetime
 from typing import Any
 
+from botocore.exceptions import ClientError
 from msgspec.structs import replace
 
-from billhook.errors import BillhookError, Contention
+from billhook.errors import BillhookError, CommitCollided, Contention
 from billhook.formats.rows import (
     Commit,
     CreditsRow,
@@ -33,8 +35,12 @@ from billhook.models import ENDED_STATUSES
 from billhook.store.attributes import from_item
 from billhook.store.state import Store
 from billhook.store.table import Table, address
+from billhook.system.clock import Clock
 
 PASSES = 5
+CONFLICT_TRIES = 20
+CONFLICT_PAUSE_SECONDS = 0.2
+KEPT_CHANGING = "The user's rows kept changing. Run this again once they are quiet."
 PARENTS = ("subscription_id", "order_id", "invoice_id")
 """The fields by which one sale or subscription names another."""
 
@@ -87,15 +93,16 @@ class Erasure:
         user = self._store.get(UserRow, self._account, self._user_id)
         version = max(earlier.version_floor if earlier else 0, user.version if user else 0)
         self._record = ErasureRow(id=digest(self._user_id), erased_at=now, last_version=version)
-        self._store.state.put(self._key("erasure", self._record.id), self._record)
+        key = self._key("erasure", self._record.id)
+        despite_conflicts(self._store.state.put, key, self._record)
         for _ in range(PASSES):
             with suppress(Contention):
                 # The log first: a run that is interrupted finds its rows only through the state.
                 self._remove_from_log(traces)
-                self._remove_from_state(traces)
+                despite_conflicts(self._remove_from_state, traces)
             if not (traces := self.find()):
                 return
-        raise Contention("The user's rows kept changing. Run this again once the queue is quiet.")
+        raise Contention(KEPT_CHANGING)
 
     def _is_new_users(self, row: Fields) -> bool:
         """Return whether a row is from a purchase made since this erasure began."""
@@ -170,19 +177,26 @@ class Erasure:
                     traces.payloads.add(row["message"]["event_id"])
 
     def _remove_from_log(self, traces: Traces) -> None:
-        table = self._store.log.table
         for id in traces.changes:
-            self._delete(table, self._key("change", id))
+            despite_conflicts(self._delete_change, id)
         for id in traces.payloads:
-            # It may have expired since it was found.
-            with suppress(table.client.exceptions.ConditionalCheckFailedException):
-                table.client.update_item(
-                    TableName=table.name,
-                    Key=address(self._key("event", id).pk),
-                    UpdateExpression="REMOVE #message.payload",
-                    ConditionExpression="attribute_exists(pk)",
-                    ExpressionAttributeNames={"#message": "message"},
-                )
+            despite_conflicts(self._remove_payload, id)
+
+    def _delete_change(self, id: str) -> None:
+        table = self._store.log.table
+        table.client.delete_item(TableName=table.name, Key=address(self._key("change", id).pk))
+
+    def _remove_payload(self, event_id: str) -> None:
+        table = self._store.log.table
+        # It may have expired since it was found.
+        with suppress(table.client.exceptions.ConditionalCheckFailedException):
+            table.client.update_item(
+                TableName=table.name,
+                Key=address(self._key("event", event_id).pk),
+                UpdateExpression="REMOVE #message.payload",
+                ConditionExpression="attribute_exists(pk)",
+                ExpressionAttributeNames={"#message": "message"},
+            )
 
     def _remove_from_state(self, traces: Traces) -> None:
         store, account = self._store, self._account
@@ -232,8 +246,23 @@ class Erasure:
     def _commit(self, commit: Commit) -> None:
         self._store.commit(self._account, commit, publish=False)
 
-    def _delete(self, table: Table, key: Key) -> None:
-        table.client.delete_item(TableName=table.name, Key=address(key.pk))
+
+def despite_conflicts(step: Callable[..., object], *arguments: object) -> None:
+    """Run a step that is safe to repeat, and again while a write of it meets another's transaction.
+
+    botocore does not retry such a write. Raises `Contention` if the conflicts do not end.
+    """
+    for _ in range(CONFLICT_TRIES):
+        try:
+            step(*arguments)
+            return
+        except CommitCollided:
+            pass
+        except ClientError as error:
+            if error.response["Error"].get("Code") != "TransactionConflictException":
+                raise
+        Clock().sleep(random.uniform(0, CONFLICT_PAUSE_SECONDS))
+    raise Contention(KEPT_CHANGING)
 
 
 def _is_named_by_customer(user_id: str, row: Fields) -> bool:
