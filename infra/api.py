@@ -2,7 +2,6 @@
 
 import json
 
-from aws_cdk import RemovalPolicy
 from aws_cdk import aws_apigatewayv2 as http
 from aws_cdk import aws_lambda as lambda_
 from aws_cdk.aws_apigatewayv2_integrations import HttpLambdaIntegration
@@ -47,13 +46,10 @@ class Api(Construct):
         # delivery.
         name = f"/aws/vendedlogs/billhook/{deployment}/{self.http.api_id}"
         access_logs = log_group(self, "AccessLogs", options, name)
-        # If it were kept on going back to 0.1.0, the next upgrade would find its name taken.
-        access_logs.apply_removal_policy(RemovalPolicy.DESTROY)
         stage.access_log_settings = http.CfnStage.AccessLogSettingsProperty(
             destination_arn=access_logs.log_group_arn,
             format=json.dumps(ACCESS_LOG),
         )
-        log_group(self, "Logs", options)  # Holds the access logs from before that name.
 
     def route_to(self, receiver: lambda_.IFunction) -> None:
         [route] = self.http.add_routes(

@@ -26,6 +26,7 @@ class Monitoring(Construct):
         api: Api,
         storage: Storage,
         functions: Functions,
+        has_allowances: bool,
     ) -> None:
         super().__init__(scope, id)
         self._deployment = deployment
@@ -39,7 +40,7 @@ class Monitoring(Construct):
             default_interval=Duration.days(1),
         )
         watched = [*self._intake(alarms), *self._publishing(alarms), *self._healing(alarms)]
-        if storage.usage_table:
+        if has_allowances:
             watched += self._spending(alarms, storage.usage_table)
         dashboard.add_widgets(cloudwatch.AlarmStatusWidget(alarms=watched, width=24, height=4))
         dashboard.add_widgets(*self._graphs())

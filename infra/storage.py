@@ -49,14 +49,14 @@ class Storage(Construct):
             ttl_attribute=schema.TTL_ATTRIBUTE,
             stream=dynamodb.StreamViewType.NEW_IMAGE,
         )
-        self.usage_table: dynamodb.Table | None = None
-        if options.catalog.allowances:
-            # An app finds it by this name. And if it was removed by mistake and retained, the next
-            # deploy fails on the name, where a new table would give everyone their use again.
-            name = schema.usage_table(self.state_table.table_name)
-            self.usage_table = self._table(
-                "Usage", (), name=name, ttl_attribute=schema.TTL_ATTRIBUTE
-            )
+        # It is made even without allowances, so that a deploy that lacks the catalog by mistake
+        # cannot remove it. An app finds it by this name.
+        self.usage_table = self._table(
+            "Usage",
+            (),
+            name=schema.usage_table(self.state_table.table_name),
+            ttl_attribute=schema.TTL_ATTRIBUTE,
+        )
 
         self.dlq = dead_letter_queue(self, "DeadLetters", options)
         self.unpublished = dead_letter_queue(self, "Unpublished", options)

@@ -48,7 +48,8 @@ class StripeWebhooks(Construct):
         scope: The stack, or a construct in it.
         id: Never change it: CloudFormation would make new, empty tables and a new URL.
         mode: "live" or "test". A live stack's data outlives the stack.
-        alarm_email: An address to which alarms are mailed.
+        alarm_email: An address to which alarms are mailed. A live stack does not deploy without
+            this or `alarm_topic`.
         alarm_topic: An SNS topic for the alarms, or its ARN, in place of the stack's own.
         user_id_key: The key in Stripe's metadata that names your user.
         announce_from: Changes from before this time are recorded but not published. By default
@@ -56,9 +57,7 @@ class StripeWebhooks(Construct):
         payment_intents: Whether a PaymentIntent that names a user is an order.
         lifetime_prices: Price ids, lookup keys or product ids of which a paid order gives access.
         catalog: Your plans, allowances and packs: the path of a JSON file of up to 100,000 bytes,
-            or a mapping of its shape. With allowances, the stack gains the Usage table. Taking
-            the last one out removes that table: a test stack deletes it, and a live one leaves it
-            behind, to be imported before allowances can return.
+            or a mapping of its shape.
         entitlements: Whether Stripe's active entitlements are read, as `Access.features`.
         forward_events: Stripe's event types to publish as `stripe.<type>`.
         keep_payloads: Whether each event's body is stored, with its names and addresses.
@@ -150,11 +149,12 @@ class StripeWebhooks(Construct):
             api=api,
             storage=storage,
             functions=functions,
+            has_allowances=bool(options.catalog.allowances),
         )
 
         self.url, self.state_table, self.bus = api.webhook_url, storage.state_table, bus
         self._checkout, self._encryption = functions.checkout, encryption
-        self._usage_table = storage.usage_table
+        self._usage_table, self._options = storage.usage_table, options
         self._delivery = Delivery(name, options, bus, alarms, encryption)
         self._parameter = self._describe(
             Deployment(
@@ -178,7 +178,6 @@ class StripeWebhooks(Construct):
                 alarm_prefix=alarms.prefix,
                 alarm_topic_arn=alarms.topic.topic_arn,
                 catalog_parts=len(self._catalog.parts),
-                has_usage_table=storage.usage_table is not None,
             )
         )
 
@@ -213,7 +212,7 @@ class StripeWebhooks(Construct):
         Raises:
             InvalidSetting: The `catalog` has no allowances.
         """
-        if not self._usage_table:
+        if not self._options.catalog.allowances:
             raise InvalidSetting(
                 "grant_spend: there is nothing to spend. Give StripeWebhooks a `catalog` with "
                 "allowances, or use grant_read."

@@ -1,6 +1,5 @@
 """The event types that a deployment's endpoint must send."""
 
-from billhook.formats import routes
 from billhook.formats.deployment import Deployment
 from billhook.formats.routes import THIN_PREFIX, subscribed_types
 
@@ -14,8 +13,3 @@ def unsendable_types(deployment: Deployment, *, thin: bool) -> list[str]:
     """List the types in `forward_events` that an endpoint of this style is never asked for."""
     wanted = {name.removeprefix(THIN_PREFIX) for name in wanted_types(deployment, thin=thin)}
     return [name for name in deployment.forward_events if name not in wanted]
-
-
-def is_optional(type: str, deployment: Deployment) -> bool:
-    """Whether an endpoint may lack a type, in the spelling of either payload style."""
-    return routes.is_optional(type.removeprefix(THIN_PREFIX), deployment)

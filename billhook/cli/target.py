@@ -3,7 +3,7 @@
 import os
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 import boto3
 import msgspec
@@ -17,6 +17,7 @@ from billhook.aws.stack_catalog import read_catalog
 from billhook.cli.exits import Misuse
 from billhook.cli.output import AsJson
 from billhook.cli.typed import Word
+from billhook.cli.versions import require_same_release
 from billhook.errors import BillhookError
 from billhook.formats.catalog import VARIABLE, Catalog, load
 from billhook.formats.deployment import (
@@ -32,6 +33,8 @@ from billhook.store.state import Store
 from billhook.store.usage import Usage
 from billhook.stripe.api import StripeApi
 from billhook.system.clock import Clock
+
+T = TypeVar("T")
 
 LOCAL = "local"
 STRIPE_REQUESTS_PER_SECOND = 20
@@ -81,7 +84,6 @@ class Target:
 
     @cached_property
     def usage(self) -> Usage:
-        """Ask `deployment.has_usage_table` first."""
         return Usage(self.store.state.client, self.deployment.state_table)
 
     @cached_property
@@ -117,8 +119,8 @@ class Target:
 
     @cached_property
     def bulk_queue(self) -> Queue:
-        """Where work goes that must not hold up new payers. A stack of 0.1.0 has only one queue."""
-        return Queue(self.client("sqs"), self.deployment.bulk_queue_url or self.queue.url)
+        """Where work goes that must not hold up new payers."""
+        return Queue(self.client("sqs"), self.deployment.bulk_queue_url)
 
     @cached_property
     def dlq(self) -> Queue:
@@ -167,21 +169,30 @@ def find_deployed(common: Common) -> Target:
     return find(common)
 
 
+class _Heading(msgspec.Struct, frozen=True):
+    """The part of a deployment's description that can be read whichever release wrote it."""
+
+    name: str
+    version: str = "0.2.0 or older"
+
+
 def _described(session: boto3.Session, name: str) -> Deployment:
     stack, _, construct = name.partition("/")
     ssm = session.client("ssm", config=TIMEOUTS)
-    found = [
-        _decoded(ssm.get_parameter(Name=value)["Parameter"]["Value"])
-        for value in _outputs(session, stack)
-        if value.startswith(DEPLOYMENT_PARAMETER_PREFIX)
+    values = [
+        ssm.get_parameter(Name=output)["Parameter"]["Value"]
+        for output in _outputs(session, stack)
+        if output.startswith(DEPLOYMENT_PARAMETER_PREFIX)
     ]
+    found = {_decoded(value, _Heading): value for value in values}
     if not found:
         raise BillhookError(f"The stack {stack} has no StripeWebhooks, or is still being deployed.")
     chosen = [each for each in found if not construct or each.name == name]
     if len(chosen) != 1:
         choices = " or ".join(sorted(f"--stack {each.name}" for each in found))
         raise Misuse(f"Say which deployment of the stack you mean: {choices}.")
-    return chosen[0]
+    require_same_release(chosen[0].version)
+    return _decoded(found[chosen[0]], Deployment)
 
 
 def _outputs(session: boto3.Session, stack: str) -> set[str]:
@@ -197,9 +208,9 @@ def _outputs(session: boto3.Session, stack: str) -> set[str]:
     return {each["OutputValue"] for each in answer["Stacks"][0].get("Outputs", [])}
 
 
-def _decoded(value: str) -> Deployment:
+def _decoded(value: str, kind: type[T]) -> T:
     try:
-        return msgspec.json.decode(value, type=Deployment)
+        return msgspec.json.decode(value, type=kind)
     except msgspec.DecodeError as error:
         raise BillhookError(
             f"The stack's description cannot be read: {error}. "

@@ -14,16 +14,19 @@ class Deployment(SyncSettings, frozen=True, kw_only=True):
     """Where everything is, and how the sync is set.
 
     The stack keeps it as JSON in the `deployment_parameter`.
-    A field that is added needs a default, as an older stack's description lacks it.
     """
 
     name: str
+    version: str
+    """The version of billhook that deployed it."""
     mode: Mode
     webhook_url: str
     """The URL that Stripe is given."""
     state_table: str
     log_table: str
     queue_url: str
+    bulk_queue_url: str
+    """The queue for work that must not hold up live events, such as a backfill's."""
     dlq_url: str
     bus_name: str
     signing_secret_id: str
@@ -33,18 +36,11 @@ class Deployment(SyncSettings, frozen=True, kw_only=True):
     stripe_api: str = "https://api.stripe.com"
     alarm_prefix: str | None = None
     """The start of the name of each of its alarms."""
-    bulk_queue_url: str | None = None
-    """The queue for work that must not hold up live events, such as a backfill's."""
     alarm_topic_arn: str | None = None
     api_url: str | None = None
     """The webhook's route at the API's own address, if `public_url` stands in front of it."""
-    user_id_key: str | None = None  # type: ignore[assignment]
-    """None if the stack is too old to say. It may then have any key, so assume none."""
-    version: str | None = None
-    """The version of billhook that deployed it. None up to 0.2.0, and for `billhook dev`."""
     catalog_parts: int = 0
     """How many parameters hold its catalog. See `catalog_parameter`."""
-    has_usage_table: bool = False
 
     @property
     def webhook_urls(self) -> tuple[str, ...]:

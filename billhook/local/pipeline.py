@@ -93,7 +93,7 @@ class Pipeline:
             signing_secret=stripe.signing_secret,
         )
         self.queue = Queue(client("sqs"), deployment.queue_url)
-        self.bulk_queue = Queue(client("sqs"), deployment.bulk_queue_url or "")
+        self.bulk_queue = Queue(client("sqs"), deployment.bulk_queue_url)
         self.dlq = Queue(client("sqs"), deployment.dlq_url)
         self.publisher = Publisher(self.settings(settings.PublisherSettings), client, self._clock)
         self.stream = StreamSource(self.emulator, deployment.log_table, self.publisher)

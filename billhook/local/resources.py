@@ -2,11 +2,11 @@
 
 import json
 from collections.abc import Callable, Collection
-from contextlib import suppress
 from typing import Any
 
 import msgspec
 
+from billhook import __version__
 from billhook.formats import schema
 from billhook.formats.catalog import Catalog
 from billhook.formats.deployment import (
@@ -37,6 +37,7 @@ def create(
         **_table(LOG_TABLE, schema.LOG_INDEXES),
         StreamSpecification={"StreamEnabled": True, "StreamViewType": "NEW_IMAGE"},
     )
+    dynamodb.create_table(**_table(schema.usage_table(STATE_TABLE), ()))
     dlq_url = sqs.create_queue(QueueName="billhook-dlq")["QueueUrl"]
     redrive = {"deadLetterTargetArn": _arn(sqs, dlq_url), "maxReceiveCount": MAX_RECEIVES}
     attributes = {"RedrivePolicy": json.dumps(redrive)}
@@ -44,6 +45,7 @@ def create(
     bulk_queue = sqs.create_queue(QueueName="billhook-bulk-queue", Attributes=attributes)
     deployment = Deployment(
         name="local",
+        version=__version__,
         mode=mode,
         webhook_url=webhook_url,
         state_table=STATE_TABLE,
@@ -69,19 +71,13 @@ def create(
 def add_catalog(
     client: Callable[[str], Any], deployment: Deployment, catalog: Catalog
 ) -> Deployment:
-    """Store a catalog, make the Usage table if it needs one, and return the new description."""
+    """Store a catalog, and return the new description."""
     state = deployment.state_table
     parts = to_parts(catalog)
     client("ssm").delete_parameters(Names=[catalog_parameter(state, len(parts))])
     for number, part in enumerate(parts):
         _put_parameter(client, catalog_parameter(state, number), part)
-    if catalog.allowances:
-        dynamodb = client("dynamodb")
-        with suppress(dynamodb.exceptions.ResourceInUseException):
-            dynamodb.create_table(**_table(schema.usage_table(state), ()))
-    return msgspec.structs.replace(
-        deployment, catalog_parts=len(parts), has_usage_table=bool(catalog.allowances)
-    )
+    return msgspec.structs.replace(deployment, catalog_parts=len(parts))
 
 
 def describe(client: Callable[[str], Any], deployment: Deployment) -> None:

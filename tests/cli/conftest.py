@@ -8,6 +8,7 @@ from botocore.loaders import create_loader
 
 from billhook.cli.app import run
 from billhook.cli.target import Target
+from billhook.formats.schema import usage_table
 from billhook.local import dev_file
 from billhook.local.server import serve
 from billhook.system.clock import Clock
@@ -100,6 +101,10 @@ def prod(hook, cli, stacks, before_aws, monkeypatch):
     monkeypatch.setattr(Clock, "sleep", lambda _, seconds: hook.clock.sleep(seconds))
     # moto lacks this call.
     before_aws["GetAccountSettings"] = answer(AccountLimit={"ConcurrentExecutions": 1000})
+    hook.client("dynamodb").update_continuous_backups(
+        TableName=usage_table(hook.deployment.state_table),
+        PointInTimeRecoverySpecification={"PointInTimeRecoveryEnabled": True},
+    )
     stacks["Billhook-prod"] = [hook.url, describe(hook)]
     for secret_id in (hook.deployment.signing_secret_id, hook.deployment.api_key_secret_id):
         hook.set_secret(secret_id, '{"note":"Not set yet.","placeholder":"abc"}')

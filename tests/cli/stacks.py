@@ -1,11 +1,12 @@
 """Setting the scene for a command, and looking at what it left."""
 
+import re
+from pathlib import Path
 from types import SimpleNamespace
 
 import msgspec
 from werkzeug import Request, Response
 
-from billhook import __version__
 from billhook.aws.secrets import signing_secrets
 from billhook.formats.deployment import deployment_parameter
 from billhook.stripe.api import StripeApi
@@ -33,10 +34,23 @@ def cloudformation(stacks):
 
 def describe(hook, **changes):
     """Store the deployment's description with changes, and return the parameter's name."""
-    deployment = msgspec.structs.replace(hook.deployment, **{"version": __version__} | changes)
+    deployment = msgspec.structs.replace(hook.deployment, **changes)
     name, value = deployment_parameter(deployment.state_table), msgspec.json.encode(deployment)
     hook.client("ssm").put_parameter(Name=name, Value=value.decode(), Type="String", Overwrite=True)
     return name
+
+
+def documented_reads(need):
+    """The permissions that the manual says a key must read, in the row for this need."""
+    manual = (Path(__file__).parents[2] / "docs/cli.md").read_text()
+    [names] = re.findall(rf"^\| {need} \| read (.+) \|$", manual, re.M)
+    return names.split(", ")
+
+
+def documented(need):
+    """The same, as the simulated Stripe names them."""
+    other = {"Charges and Refunds": "charges", "Payment Disputes": "disputes"}
+    return {other.get(name, name.lower().replace(" ", "_")) for name in documented_reads(need)}
 
 
 def answer(**body):

@@ -3,12 +3,13 @@
 import csv
 import io
 import json
+from itertools import cycle
 
 import pytest
 
 from billhook import Billing
 from tests.cli.doctor.test_doctor import found, only_warnings
-from tests.cli.stacks import AS_TEXT, ESCAPES, denied, describe
+from tests.cli.stacks import AS_TEXT, ESCAPES, denied, refused
 
 CATALOG = {
     "plans": {"pro": ["pro", "ltd"], "team": ["team", "seats_feature"]},
@@ -124,18 +125,6 @@ def test_doctor_shows_packs_that_were_missed_since_their_key_had_moved(hook, loc
     assert "1 earlier purchase without credits: price_pack." in only_warnings(local)["packs"]
 
 
-def test_packs_need_the_key_to_read_refunds_and_prices(deploy, saved, announce, cli):
-    hook = announce(deploy(catalog=saved(CATALOG)))
-
-    def local(*arguments):
-        return cli(*arguments, "--env", "local")
-
-    hook.stripe.faults.forbidden.add("/v1/prices")
-    assert "of a pack is not found" in only_warnings(local)["permissions"]
-    hook.stripe.faults.forbidden.add("/v1/refunds")
-    assert "refunds and disputes are not tracked" in found(local)["permissions"]
-
-
 def test_the_apps_copy_counts_and_a_difference_is_told(local, saved, billing, monkeypatch):
     billing.spend("u_free", "generations", key="a")
     reordered = CATALOG | {"plans": {"team": ["seats_feature", "team"], "pro": ["ltd", "pro"]}}
@@ -165,11 +154,11 @@ def test_a_catalog_that_is_half_deployed_is_not_believed(hook, local):
 def test_doctor_finds_a_usage_table_without_backups_or_missing(hook, prod, connect, before_aws):
     connect()
     dynamodb, table = hook.client("dynamodb"), {"TableName": "billhook-state-usage"}
-    assert found(prod).keys() == {"usage_backups"}
-    dynamodb.update_continuous_backups(
-        **table, PointInTimeRecoverySpecification={"PointInTimeRecoveryEnabled": True}
-    )
     assert "usage_backups" not in only_warnings(prod)
+    dynamodb.update_continuous_backups(
+        **table, PointInTimeRecoverySpecification={"PointInTimeRecoveryEnabled": False}
+    )
+    assert found(prod).keys() == {"usage_backups"}
     before_aws["DescribeContinuousBackups"] = denied
     assert only_warnings(prod)["usage_backups"].startswith("Not checked")
     dynamodb.delete_table(**table)
@@ -215,20 +204,33 @@ def test_erase_takes_use_and_credits_but_not_while_the_user_subscribes(
     assert billing.balance("u_1", "generations").extra == 0
 
 
-@pytest.mark.parametrize("is_left_behind", [False, True])
-def test_erase_takes_the_use_of_one_who_never_paid_and_nobody_elses(
-    hook, prod, billing, is_left_behind
-):
+def test_erase_takes_the_use_of_one_who_never_paid_and_nobody_elses(hook, prod, billing):
     billing.spend("u_kept", "generations", key="a")
     billing.spend("u_free", "generations", key="a", account="acct_1")
     others = usage_rows(hook)
     billing.spend("u_free", "generations", key="a")
-    describe(hook, has_usage_table=not is_left_behind)
 
     assert "Erased u_free from 2 use rows." in prod("erase", "u_free", "--yes").out
     assert usage_rows(hook) == others
 
 
-def test_a_stack_without_allowances_has_no_use_to_export(deploy, announce, cli):
-    announce(deploy())
-    assert "no catalog with allowances" in cli("export", "use", "--env", "local").err
+@pytest.mark.parametrize("write", ["PutItem", "DeleteItem", "UpdateItem"])
+def test_erase_goes_on_when_a_write_meets_a_spends_or_a_syncs_transaction(
+    deploy, saved, announce, cli, before_aws, monkeypatch, write
+):
+    hook = announce(deploy(catalog=saved(CATALOG), keep_payloads=True))
+    hook.account.checkout(reference="u_1", prices=["pack"])
+    hook.play()
+    session = hook.pipeline.emulator.session
+    Billing(hook.deployment.state_table, session=session, catalog=CATALOG).spend(
+        "u_1", "generations", key="a"
+    )
+    monkeypatch.setattr("billhook.store.erasure.CONFLICT_PAUSE_SECONDS", 0)
+    # Every fourth write is refused, so each step meets a conflict.
+    answers = cycle([refused("TransactionConflictException"), None, None, None])
+    before_aws[write] = lambda: next(answers)
+
+    assert cli("erase", "u_1", "--yes", "--env", "local").code == 0
+
+    assert usage_rows(hook) == []
+    assert "Nothing stored names" in cli("erase", "u_1", "--dry-run", "--env", "local").out

@@ -1,8 +1,10 @@
+import json
 import subprocess
 import sys
 
 import pytest
 
+from billhook import __version__
 from tests.cli.stacks import denied, describe
 
 
@@ -39,6 +41,22 @@ def test_a_stack_that_is_not_billhooks_is_said_to_be(hook, prod, cli, stacks):
 
     assert "has no StripeWebhooks" in cli("doctor", "--stack", "Empty").err
     assert "description cannot be read" in cli("doctor", "--stack", "Odd").err
+
+
+@pytest.mark.parametrize(
+    ("described", "said"),
+    [
+        ({}, "0.2.0 or older. Deploy the stack"),
+        ({"version": "0.2.9"}, "0.2.9. Deploy the stack"),
+        ({"version": "10.0.0"}, "10.0.0. Install billhook 10.0.0"),
+    ],
+)
+def test_no_command_works_on_a_stack_of_another_release(hook, prod, described, said):
+    value = json.dumps({"name": "Billhook-prod/Billing", **described})
+    hook.client("ssm").put_parameter(Name=describe(hook), Value=value, Overwrite=True)
+    ran = prod("erase", "u_1", "--yes")
+    assert ran.code == 1
+    assert f"This command is {__version__}, but the stack is {said}" in ran.err
 
 
 @pytest.mark.parametrize(

@@ -16,7 +16,7 @@ from billhook.formats.catalog import load
 from billhook.formats.deployment import catalog_parameter, from_parts
 from billhook.infra import StripeWebhooks
 from billhook.infra.stack import add_stacks
-from tests.infra.templates import Template, flat, new_app, new_hooks, short, synthesised
+from tests.infra.templates import EMAIL, Template, flat, new_app, new_hooks, short, synthesised
 from tests.released.recorded import RELEASES, recorded
 from tests.released.resources import replaced
 
@@ -44,7 +44,7 @@ def selling(tmp_path_factory):
     """cdk.json's live stack, with a catalog's file and an app, checked by cdk-nag."""
     folder = tmp_path_factory.mktemp("selling")
     (folder / "catalog.json").write_text(json.dumps(CATALOG))
-    settings = {"mode": "live", "catalog": str(folder / "catalog.json")}
+    settings = {"mode": "live", "alarm_email": EMAIL, "catalog": str(folder / "catalog.json")}
     app = new_app(str(folder), environments={"prod": settings})
     add_stacks(app)
     stack = app.node.find_child("Billhook-prod")
@@ -66,7 +66,6 @@ def test_use_has_a_table_that_is_backed_up_and_outlives_a_live_stack(selling):
     assert table["BillingMode"] == "PAY_PER_REQUEST"
     assert resource["DeletionPolicy"] == "RetainExceptOnCreate"
     assert resource["UpdateReplacePolicy"] == "Retain"
-    assert selling.deployment()["has_usage_table"]
 
 
 def test_the_template_with_allowances_passes_cfn_lint(selling):
@@ -83,9 +82,9 @@ def test_an_app_that_spends_can_write_only_use_and_scan_nothing(selling):
     }
 
 
-def test_allowances_add_a_table_and_its_alarms_and_no_function_can_touch_it(selling, prod):
+def test_allowances_add_alarms_and_no_function_can_touch_their_table(selling, prod):
     added = names(selling).keys() - names(prod).keys() - {"App", "AppDefaultPolicy"}
-    assert added == {"Usage", "Catalog0", "usagethrottled", "usageerrors"}
+    assert added == {"Catalog0", "usagethrottled", "usageerrors"}
     for function in prod.all("Lambda::Function"):
         assert selling.allowed(f"{function}Role") == prod.allowed(f"{function}Role")
 
@@ -103,8 +102,13 @@ def test_adding_a_catalog_replaces_nothing(selling, release):
     assert replaced(recorded("resources", release)["prod"], selling) == []
 
 
-def test_a_stack_without_a_catalog_has_nothing_of_allowances(prod):
-    assert prod.all("DynamoDB::Table").keys() == {"State", "Log"}
+def test_a_deploy_without_the_catalog_keeps_the_usage_table_as_it_is(selling, prod, dev):
+    [(id, usage)] = [each for each in selling.resources.items() if short(each[0]) == "Usage"]
+    assert prod.resources[id] == usage
+    assert dev.resources[id]["Properties"] == usage["Properties"]
+
+
+def test_a_stack_without_a_catalog_has_nothing_else_of_allowances(prod):
     assert prod.all("SSM::Parameter").keys() == {"Parameter"}
     assert [name for name in prod.alarms() if name.startswith("usage")] == []
     assert "BILLHOOK_PACKS" not in prod.environment("Consumer")
@@ -114,7 +118,7 @@ def test_plans_alone_add_only_free_parameters_however_many_they_are(prod):
     chance = random.Random(1)
     many = {f"plan {n}": [f"price_{chance.randbytes(12).hex()}"] for n in range(600)}
     catalog = {"plans": PLANS["plans"] | many}
-    stack, hooks = new_hooks("Billhook-prod", mode="live", catalog=catalog)
+    stack, hooks = new_hooks("Billhook-prod", mode="live", alarm_email=EMAIL, catalog=catalog)
     with pytest.raises(InvalidSetting, match=r"^grant_spend: .*`catalog` with allowances"):
         hooks.grant_spend(iam.AccountRootPrincipal())
     template = synthesised(stack)

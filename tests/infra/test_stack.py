@@ -17,7 +17,7 @@ from billhook.aws.secrets import api_key, signing_secrets
 from billhook.errors import SecretNotSet
 from billhook.formats import schema, settings
 from billhook.formats.deployment import Deployment, deployment_parameter
-from tests.infra.templates import flat, new_hooks, short
+from tests.infra.templates import flat, new_hooks
 
 pytestmark = pytest.mark.xdist_group("cdk")
 
@@ -33,27 +33,11 @@ HOLDS_DATA = {
 @pytest.mark.parametrize("kind", sorted(HOLDS_DATA))
 def test_data_outlives_a_live_stack_and_goes_with_a_test_stack(prod, dev, kind):
     def policies(template):
-        ours = [
-            each
-            for id, each in template.resources.items()
-            if each["Type"] == kind and short(id) != "ApiAccessLogs"
-        ]
+        ours = [each for each in template.resources.values() if each["Type"] == kind]
         return {(each["DeletionPolicy"], each["UpdateReplacePolicy"]) for each in ours}
 
     assert policies(prod) == {("RetainExceptOnCreate", "Retain")}
     assert policies(dev) == {("Delete", "Delete")}
-
-
-def test_nothing_that_is_left_behind_on_going_back_has_a_name_that_the_next_upgrade_needs(prod):
-    named = {
-        short(id): each.get("DeletionPolicy", "Delete")
-        for id, each in prod.resources.items()
-        if {"Name", f"{each['Type'].rpartition('::')[2]}Name"} & each.get("Properties", {}).keys()
-    }
-    del named["ApiHttp"]  # An API's name is only a label.
-
-    assert {"ApiAccessLogs", "Bus", "Parameter"} < named.keys()
-    assert set(named.values()) == {"Delete"}
 
 
 def test_placeholders_never_change_and_never_pass_for_a_secret(prod):
@@ -175,11 +159,10 @@ def test_the_one_route_is_throttled_and_logged(prod):
     assert flat(stage["AccessLogSettings"]["DestinationArn"]) == "<ApiAccessLogs>"
 
 
-def test_access_logs_leave_the_regions_log_policy_alone_and_the_earlier_ones_stay(dev):
+def test_access_logs_leave_the_regions_log_policy_alone(dev):
     groups = dev.all("Logs::LogGroup")
     name = flat(groups["ApiAccessLogs"]["LogGroupName"])
     assert name == "/aws/vendedlogs/billhook/Billhook-dev/Billing/<ApiHttp>"
-    assert "LogGroupName" not in groups["ApiLogs"]  # Naming it would replace it.
 
 
 def test_every_log_expires(prod):

@@ -11,9 +11,10 @@ from msgspec import Struct
 
 from billhook.aws.secrets import api_key
 from billhook.cli.event_types import unsendable_types, wanted_types
-from billhook.cli.exits import Misuse, aws_trouble
+from billhook.cli.exits import NEEDS_ATTENTION, OK, Misuse, aws_trouble
 from billhook.cli.keyring import FINGERPRINT, MADE_BY, Keyring, store_fingerprint
 from billhook.cli.output import note, say, show_json, show_table
+from billhook.cli.permissions import HOW_TO_ALLOW, lacking_permissions
 from billhook.cli.prompts import ask_api_key, confirm
 from billhook.cli.target import NO_FLAGS, Common, Target, find_deployed
 from billhook.cli.typed import Yes
@@ -55,11 +56,11 @@ def connect(
     connect: Annotated[bool | None, Parameter(help="Connected accounts' events too.")] = None,
     yes: Yes = False,
     common: Common = NO_FLAGS,
-) -> None:
+) -> int:
     """Store the API key, set up Stripe's endpoint and store its signing secret.
 
     The key comes from STRIPE_SECRET_KEY or a prompt, or else stays as stored. What no flag names
-    stays as it is.
+    stays as it is. It exits with 3 if the key may not read all that the stack needs.
     """
     target = find_deployed(common)
     deployment = target.deployment
@@ -73,6 +74,7 @@ def connect(
         # The list passes over thin endpoints that the key may not see, and one could be left on.
         api.get(object, stripe_endpoints.THIN_ENDPOINTS, limit=1)
     plan = _plan(ours, keyring, _style(ours, cursor) if thin is None else thin, connect)
+    lacking = lacking_permissions(api, entitlements=deployment.entitlements, thin=plan.thin)
 
     risks = [f"This deletes the endpoint {each.id}: {why}." for each, why in plan.surplus]
     risks += [
@@ -82,6 +84,8 @@ def connect(
     ]
     if stored_key not in (None, key):
         risks.append("This replaces the stored API key with a different one.")
+        if lacking:
+            risks.append(f"The new key may not read {lacking}.")
         if cursor.seen and not ours:
             risks.append("The new key sees no endpoint for this stack: is it another account's?")
     if risks:
@@ -107,6 +111,9 @@ def connect(
         show_json({"webhook_url": url, "key_changed": key != stored_key, "endpoints": done})
     else:
         _show(target, done)
+    if lacking:
+        note(f"Events will fail, since the key may not read {lacking}. {HOW_TO_ALLOW}")
+    return NEEDS_ATTENTION if lacking else OK
 
 
 def _any_key(text: str) -> str | None:

@@ -1,14 +1,12 @@
 """`billhook erase`: remove a user from every table."""
 
-from botocore.exceptions import ClientError
-
 from billhook.cli.exits import Misuse
 from billhook.cli.output import counted, progress, say, show_json
 from billhook.cli.prompts import confirm
-from billhook.cli.target import NO_FLAGS, Common, Target, find
+from billhook.cli.target import NO_FLAGS, Common, find
 from billhook.cli.typed import Account, DryRun, Word, Yes
 from billhook.client import MAX_ID_LENGTH
-from billhook.store.erasure import Erasure
+from billhook.store.erasure import Erasure, despite_conflicts
 from billhook.system.clock import Clock
 
 NOUNS = {"credits": "credit total"}
@@ -33,8 +31,9 @@ def erase(
     erasure = Erasure(target.store, account, user)
     with progress("Reading the tables"):
         traces = erasure.find()
-        use_rows = _count_use(target, account, user)
-    counts = {name: len(ids) for name, ids in vars(traces).items()} | {"use_rows": use_rows}
+        counters, receipts = target.usage.of_user(account, user)
+    counts = {name: len(ids) for name, ids in vars(traces).items()}
+    counts["use_rows"] = len(counters) + len(receipts)
     places = ", ".join(
         counted(count, NOUNS.get(name, name.replace("_", " ").removesuffix("s")))
         for name, count in counts.items()
@@ -50,8 +49,7 @@ def erase(
         with progress("Erasing"):
             erasure.erase(traces, Clock().now())
             # Last, or their packs would be unspent for a moment.
-            if use_rows or target.deployment.has_usage_table:
-                target.usage.erase(account, user)
+            despite_conflicts(target.usage.erase, account, user)
     if common.json:
         show_json({"dry_run": dry_run, "counts": counts})
     elif not places:
@@ -60,16 +58,3 @@ def erase(
         say(f"Would erase {user} from {places}.")
     else:
         say(f"Erased {user} from {places}. Stripe, backups and queues are not touched.")
-
-
-def _count_use(target: Target, account: str | None, user: str) -> int:
-    """Count their rows, also in a Usage table that the stack left behind with its allowances."""
-    try:
-        counters, receipts = target.usage.of_user(account, user)
-    except ClientError as error:
-        code = error.response["Error"].get("Code")
-        is_absent = code in ("ResourceNotFoundException", "AccessDeniedException")
-        if target.deployment.has_usage_table or not is_absent:
-            raise
-        return 0
-    return len(counters) + len(receipts)

@@ -17,7 +17,6 @@ from billhook.cli.spreadsheet import protect, protect_json
 from billhook.cli.target import NO_FLAGS, Common, Target, find
 from billhook.cli.typed import Account
 from billhook.cli.use import Use, totals
-from billhook.errors import BillhookError
 from billhook.formats.rows import ROW_KINDS
 from billhook.models import Invoice, Item, Order, Subscription
 
@@ -74,8 +73,6 @@ def export(
 
 
 def _export_use(target: Target, account: str | None, *, as_json: bool) -> None:
-    if not target.deployment.has_usage_table:
-        raise BillhookError("This stack keeps no use, since it has no catalog with allowances.")
     records = _use_records(target, account)
     if as_json:
         for record in records:

@@ -11,7 +11,6 @@ from billhook.cli.exits import NEEDS_ATTENTION, OK
 from billhook.cli.output import counted, note, progress, say, show_json
 from billhook.cli.reconciler import named_in, run_task
 from billhook.cli.target import NO_FLAGS, Common, Target, find
-from billhook.errors import BillhookError
 from billhook.formats.reconcile_call import ReconcileReport, Task
 from billhook.system.clock import Clock
 
@@ -47,8 +46,6 @@ def reconcile(*, common: Common = NO_FLAGS) -> int:
 def backfill(*, wait: Wait = True, history: History = False, common: Common = NO_FLAGS) -> int:
     """Import the existing subscribers, and wait until reads of their access are right."""
     target = find(common)
-    if history and not target.deployment.bulk_queue_url:
-        raise BillhookError("This stack is too old for --history. Deploy this release first.")
     reports: dict[Task, ReconcileReport] = {}
     reports["sweep"] = run_task(target, "sweep", "Reading subscriptions")
     troubles: list[str] = []

@@ -162,9 +162,8 @@ class UserSync:
 
     def _names_user(self, named: _Named) -> bool:
         holders = [named, named.customer] if isinstance(named.customer, _Named) else [named]
-        # A stack that is too old to say its key may have any.
         key = self._target.deployment.user_id_key
-        names = [v for h in holders for k, v in (h.metadata or {}).items() if key in (None, k)]
+        names = [(holder.metadata or {}).get(key, "") for holder in holders]
         return self._user_id in map(str.strip, [*names, named.client_reference_id or ""])
 
     def _repair(self, subscriptions: dict[str, str]) -> None:

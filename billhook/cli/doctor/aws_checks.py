@@ -20,8 +20,7 @@ def check_queues(target: Target) -> Iterator[Finding]:
         yield Finding("backlog", "warning", detail, fix)
     else:
         yield Finding("backlog", "ok", detail)
-    if target.deployment.bulk_queue_url:
-        yield from guarded("bulk_backlog", _check_bulk_queue(target.bulk_queue), "warning")
+    yield from guarded("bulk_backlog", _check_bulk_queue(target.bulk_queue), "warning")
     if dead := target.dlq.depth().total:
         fix = f"Run {target.command('dlq list')}."
         yield Finding("dlq", "problem", f"{counted(dead, 'dead letter')}.", fix)

@@ -23,8 +23,6 @@ def check_catalog(target: Target) -> Iterator[Finding]:
 
 
 def check_usage(target: Target) -> Iterator[Finding]:
-    if not target.deployment.has_usage_table:
-        return
     dynamodb, name = target.client("dynamodb"), target.usage.name
     try:
         dynamodb.scan(TableName=name, Limit=1, Select="COUNT")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from billhook.cli.doctor.findings import Finding
-from billhook.cli.event_types import is_optional, unsendable_types, wanted_types
+from billhook.cli.event_types import unsendable_types, wanted_types
 from billhook.cli.keyring import Keyring
 from billhook.cli.output import counted
 from billhook.cli.target import Target
@@ -56,10 +56,7 @@ def _types(target: Target, endpoint: Endpoint) -> Finding:
     sent, fix = set(endpoint.enabled_events), f"Run {target.command('connect')}."
     if "*" not in sent and (missing := sorted(wanted - sent)):
         detail = f"{endpoint.id} lacks {', '.join(missing)}."
-        if not all(is_optional(name, target.deployment) for name in missing):
-            return Finding("event_types", "problem", detail, fix)
-        detail += " All else works, and these newer types arrive late, by the catch-up."
-        return Finding("event_types", "warning", detail, fix)
+        return Finding("event_types", "problem", detail, fix)
     if left_out := unsendable_types(target.deployment, thin=endpoint.thin):
         detail = f"Only a thin endpoint can send {', '.join(left_out)}."
         return Finding("event_types", "warning", detail, f"Run {target.command('connect --thin')}.")

@@ -62,10 +62,9 @@ def _hours_of_pass(sweep: SweepCursor) -> float:
 
 
 def check_review(target: Target) -> Iterator[Finding]:
-    """Show how far the stored rows have followed the settings, and what a rollback has left."""
-    review, history = target.cursors.get(ReviewCursor), target.cursors.get(HistoryCursor)
-    # A stack that is too old to state its settings has no review either.
-    is_current = review.settings == target.policy.row_settings or not target.deployment.user_id_key
+    """Show how far the stored rows have followed the settings."""
+    review = target.cursors.get(ReviewCursor)
+    is_current = review.settings == target.policy.row_settings
     if review.unfinished and not is_current:
         of = f" of about {review.scanned:,}" if review.scanned else ""
         detail = f"{review.unfinished.scanned:,}{of} rows have been gone over for this deploy."
@@ -76,14 +75,6 @@ def check_review(target: Target) -> Iterator[Finding]:
         yield Finding(review.name, "warning", detail, fix)
     elif review.finished_at:
         yield Finding(review.name, "ok", f"Last finished {plain(review.finished_at)} UTC.")
-    if review.rolled_back_at and history.began_before(review.rolled_back_at):
-        detail = (
-            f"Version 0.1 ran again until {plain(review.rolled_back_at)} UTC. Access is fixed, "
-            "but invoices that it wrote lack their refunds and disputes, and keep the user that it "
-            "chose. Its changes may name erased users."
-        )
-        fix = f"Run {target.command('backfill --history')}, and repeat each `billhook erase`."
-        yield Finding("rollback", "warning", detail, fix)
 
 
 def check_imports(target: Target) -> Iterator[Finding]:
@@ -104,14 +95,11 @@ def check_index(target: Target) -> Iterator[Finding]:
     try:
         next(target.store.state.pages(BY_USER, BLANK), None)
     except IndexNotReady:
-        # At first, an index that is being made is refused as if there were none.
-        is_coming = target.deployment.bulk_queue_url is not None
         detail = (
-            f"The index {BY_USER.name} is {'still being built' if is_coming else 'missing'}, so "
-            "Billing's lists of subscriptions, orders and invoices fail. Access checks work."
+            f"The index {BY_USER.name} is still being built, so Billing's lists of "
+            "subscriptions, orders and invoices fail. Access checks work."
         )
-        fix = "Wait until DynamoDB shows it as active." if is_coming else "Deploy this version."
-        yield Finding("index", "warning", detail, fix)
+        yield Finding("index", "warning", detail, "Wait until DynamoDB shows it as active.")
     else:
         yield Finding("index", "ok", f"The index {BY_USER.name} can be read.")
 

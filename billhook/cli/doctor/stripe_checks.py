@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 from billhook.cli.doctor.endpoint_checks import check_endpoints
 from billhook.cli.doctor.findings import Finding, guarded
-from billhook.cli.doctor.permission_checks import check_permissions
 from billhook.cli.exits import wrong_mode
+from billhook.cli.permissions import HOW_TO_ALLOW, lacking_permissions
 from billhook.cli.target import Target
 from billhook.errors import SecretNotSet, StripeKeyRefused
+from billhook.formats.cursors import EndpointCursor
 
 
 def check_stripe(target: Target) -> Iterator[Finding]:
@@ -20,13 +21,17 @@ def check_stripe(target: Target) -> Iterator[Finding]:
     except StripeKeyRefused:
         yield _bad_key(target, wrong_mode(mode))
         return
+    thin = target.cursors.get(EndpointCursor).thin
     try:
-        permissions = list(check_permissions(target, api))
+        lacking = lacking_permissions(api, entitlements=target.deployment.entitlements, thin=thin)
     except StripeKeyRefused:
         yield _bad_key(target, "Stripe gave 401: the API key is wrong, expired or revoked.")
         return
     yield Finding("api_key", "ok", f"Stripe accepts the {mode} key.")
-    yield from permissions
+    if lacking:
+        yield Finding("permissions", "problem", f"The key may not read {lacking}.", HOW_TO_ALLOW)
+    else:
+        yield Finding("permissions", "ok", "The key may read all that billhook needs.")
     # `billhook dev` has no endpoint: events come from the simulated Stripe or `stripe listen`.
     if not target.is_local:
         yield from guarded("endpoint", check_endpoints(target, api))

@@ -16,8 +16,7 @@ def with_allowances(
     story: Story | None, target: Target, account: str | None, user_id: str, limit: int
 ) -> Story | None:
     """Return a user's story with them. One who has only used what is free has a story too."""
-    has_table = target.deployment.has_usage_table
-    counters, receipts = target.usage.of_user(account, user_id) if has_table else ([], [])
+    counters, receipts = target.usage.of_user(account, user_id)
     if not (story or counters):
         return None
     story = story or Story("user", None, [], access_reason(None, ()))
@@ -25,11 +24,9 @@ def with_allowances(
     if differences(catalog, target.stack_catalog):
         note(f"This goes by the catalog in {VARIABLE}, which differs from the stack's.")
     access = story.state.access() if isinstance(story.state, UserRow) else NO_ACCESS
-    balances = {}
-    if has_table:
-        billing = Billing(target.deployment.state_table, session=target.session, catalog=catalog)
-        names = sorted(catalog.allowances)
-        balances = {name: billing.balance(user_id, name, account=account) for name in names}
+    billing = Billing(target.deployment.state_table, session=target.session, catalog=catalog)
+    names = sorted(catalog.allowances)
+    balances = {name: billing.balance(user_id, name, account=account) for name in names}
     return story._replace(
         plans=held_plans(access, catalog),
         prices_in_no_plan=prices_in_no_plan(access, catalog),

@@ -52,8 +52,6 @@ def link(
     """
     target = find(common)
     key = target.deployment.user_id_key
-    if key is None:
-        raise BillhookError("The stack does not say its user_id_key. Deploy this release first.")
     with closing(Plan(read_rows(file, key, user_column))) as plan:
         if not skip_bad_rows:
             _refuse_bad_rows(plan)

@@ -10,6 +10,7 @@ from tests.cli.stacks import (
     delivered,
     denied,
     describe,
+    documented,
     endpoint_by_hand,
     endpoints,
     killed,
@@ -270,7 +271,8 @@ def test_a_refusal_that_names_no_type_points_at_the_forwarded_ones(hook, connect
 
 
 def test_a_key_of_a_sandbox_made_by_stripes_cli_is_accepted(hook, prod, at_terminal):
-    key = hook.stripe.restricted_key("webhook_endpoints:write", prefix="rkcs")
+    reads = documented("Always")
+    key = hook.stripe.restricted_key(*reads, "webhook_endpoints:write", prefix="rkcs")
     at_terminal(hidden=key)
     assert prod("connect").code == 0
     assert stored(hook, hook.deployment.api_key_secret_id) == key

@@ -2,7 +2,7 @@ import pytest
 
 from billhook.aws.queue import Queue
 from billhook.formats.messages import Message
-from tests.cli.stacks import answer, dead_order, denied, describe
+from tests.cli.stacks import answer, dead_order, denied
 
 
 @pytest.fixture(autouse=True)
@@ -80,21 +80,16 @@ def test_filters_choose_what_is_redriven(hook, local):
 
 
 @pytest.mark.parametrize("words", [("dlq", "redrive"), ("events", "replay", "--since", "1h")])
-@pytest.mark.parametrize("has_bulk_queue", [True, False])
-def test_what_is_queued_again_stays_out_of_new_payers_way_if_the_stack_has_a_bulk_queue(
-    hook, prod, words, has_bulk_queue
-):
+def test_what_is_queued_again_stays_out_of_new_payers_way(hook, prod, words):
     hook.set_secret(hook.deployment.signing_secret_id, hook.stripe.signing_secret)
     hook.set_secret(hook.deployment.api_key_secret_id, hook.stripe.api_key)
     event = dead_order(hook)
     hook.stripe.faults.missing.clear()
-    if not has_bulk_queue:
-        describe(hook, bulk_queue_url=None)
 
     assert prod(*words).code == 0
 
     depths = hook.queue.depth().total, hook.pipeline.bulk_queue.depth().total
-    assert depths == ((0, 1) if has_bulk_queue else (1, 0))
+    assert depths == (0, 1)
     hook.drain()
     assert hook.event_row(event).outcome == "applied"
 

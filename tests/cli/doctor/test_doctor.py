@@ -10,11 +10,9 @@ from billhook.formats.cursors import (
     HistoryCursor,
     HistoryPosition,
     OrdersCursor,
-    ReviewCursor,
     SweepCursor,
 )
 from billhook.formats.messages import Message
-from billhook.formats.routes import ROUTES
 from billhook.local.server import serve
 from billhook.store.cursors import Cursors
 from tests.cli.stacks import (
@@ -23,6 +21,7 @@ from tests.cli.stacks import (
     delivered,
     denied,
     describe,
+    documented,
     endpoint_by_hand,
     endpoints,
     refused,
@@ -64,7 +63,16 @@ def test_a_healthy_deployment_passes_every_check_and_nothing_is_queued(hook, pro
         "version",
         *("api_key", "permissions", "endpoint", "event_types", "signing_secret", "signatures"),
         *("ping", "backlog", "bulk_backlog", "dlq", "alarms", "concurrency", "catch_up", "sweep"),
-        *("review", "index", "undecodable", "users", "paying_twice", "first_payments"),
+        *(
+            "review",
+            "index",
+            "undecodable",
+            "users",
+            "usage",
+            "usage_backups",
+            "paying_twice",
+            "first_payments",
+        ),
     ]
     assert hook.sent == []
 
@@ -88,9 +96,10 @@ def test_doctor_catches_a_disabled_endpoint(prod, endpoint):
     assert "is disabled" in found(prod)["endpoint"]
 
 
-def test_doctor_catches_a_missing_event_type(prod, endpoint):
-    endpoint.enabled_events.remove("invoice.paid")
-    assert "lacks invoice.paid." in found(prod)["event_types"]
+@pytest.mark.parametrize("type", ["invoice.paid", "invoice.voided"])
+def test_doctor_catches_a_missing_event_type(prod, endpoint, type):
+    endpoint.enabled_events.remove(type)
+    assert f"lacks {type}." in found(prod)["event_types"]
 
 
 @pytest.mark.parametrize(
@@ -247,26 +256,17 @@ def test_alarms_that_nobody_gets_and_a_new_accounts_concurrency_are_warnings(
     assert "Nobody gets the alarms" in found(prod, "warning")["alarm_topic"]
 
 
-def test_the_endpoint_and_key_of_the_first_release_get_warnings_only(hook, prod, endpoint, connect):
-    released = "subscriptions customers checkout_sessions payment_intents invoices events"
-    key = hook.stripe.restricted_key(*released.split(), "webhook_endpoints:write")
+def test_a_setting_adds_to_what_the_key_and_the_endpoint_need(hook, prod, endpoint):
+    key = hook.stripe.restricted_key(*documented("Always"), "webhook_endpoints:write")
     hook.set_secret(hook.deployment.api_key_secret_id, key)
-    endpoint.enabled_events = [name for name in endpoint.enabled_events if ROUTES[name].required]
-
-    warnings = only_warnings(prod)
-    assert "may not read Charges and Refunds, Payment Disputes, so" in warnings["permissions"]
-    assert "refund.created" in warnings["event_types"]
-    assert "`billhook connect --env prod`" in warnings["event_types"]
+    assert only_warnings(prod) == {}
 
     describe(hook, entitlements=True)
     problems = found(prod)
     assert "may not read Entitlements." in problems["permissions"]
     assert "active_entitlement_summary.updated" in problems["event_types"]
-    describe(hook, lifetime_prices=("ltd",))
-    assert "Payment Disputes" in found(prod)["permissions"]
 
-    describe(hook, entitlements=True)
-    hook.stripe.keys[key] |= {"charges", "disputes", "entitlements"}
+    hook.stripe.keys[key] |= {"entitlements"}
     assert prod("connect").code == 0
     assert list(only_warnings(prod)) == ["review"]
 
@@ -298,13 +298,10 @@ def test_subscribers_without_a_user_and_skipped_objects_are_shown(hook, local, m
     assert f"2 objects that could not be decoded: evt_odd, {odd}." in warnings["undecodable"]
 
 
-@pytest.mark.parametrize(
-    ("version", "said"),
-    [(None, "0.2.0 or older. Deploy"), ("0.2.9", "0.2.9. Deploy"), ("10.0.0", "10.0.0. Install")],
-)
-def test_a_stack_of_another_version_is_a_warning(hook, prod, endpoint, version, said):
-    describe(hook, version=version)
-    assert f"is {__version__}, but the stack is {said}" in only_warnings(prod)["version"]
+def test_a_stack_with_a_later_patch_is_a_warning(hook, prod, endpoint):
+    later = f"{__version__.rpartition('.')[0]}.99"
+    describe(hook, version=later)
+    assert f"is {__version__}, but the stack is {later}. Install" in only_warnings(prod)["version"]
 
 
 @pytest.mark.parametrize(("kind", "flags"), [(OrdersCursor, ""), (HistoryCursor, " --history")])
@@ -343,13 +340,6 @@ def test_the_review_is_shown_until_the_rows_have_followed_a_setting(
     hook.reconcile(seconds=0)
     assert "2 of about" in only_warnings(local)["review"]
     hook.reconcile()
-    assert only_warnings(local) == {}
-
-
-def test_what_a_rollback_has_left_is_named_until_the_history_is_imported(hook, local):
-    Cursors(hook.store.state).put(ReviewCursor(rolled_back_at=hook.clock.now()))
-    assert "backfill --history" in only_warnings(local)["rollback"]
-    hook.reconcile(task="history")
     assert only_warnings(local) == {}
 
 
@@ -422,9 +412,8 @@ def test_a_lifetime_deal_that_was_bought_twice_counts_until_it_is_refunded(for_l
     assert only_warnings(local) == {}
 
 
-@pytest.mark.parametrize("may_read_prices", [True, False])
 @pytest.mark.parametrize("has_a_later_buyer", [True, False])
-def test_buyers_whose_lookup_key_has_moved_are_shown(for_life, may_read_prices, has_a_later_buyer):
+def test_buyers_whose_lookup_key_has_moved_are_shown(for_life, has_a_later_buyer):
     hook, local = for_life
     account = hook.account
     account.checkout(reference="u_early", prices=["ltd"])
@@ -433,8 +422,6 @@ def test_buyers_whose_lookup_key_has_moved_are_shown(for_life, may_read_prices, 
     account.transfer_lookup_key("ltd", to="newer")
     if has_a_later_buyer:
         account.checkout(reference="u_late", prices=["newer"])
-    if not may_read_prices:
-        hook.stripe.faults.forbidden.add("/v1/prices")
     hook.play()
 
     assert not hook.billing.user("u_early").active

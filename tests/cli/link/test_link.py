@@ -1,12 +1,9 @@
 import pytest
 
-from tests.cli.stacks import describe
-
 
 @pytest.fixture
 def link(hook, prod, tmp_path, monkeypatch):
     """Runs `link` on rows of (customer, user), with a key that may write customers and no more."""
-    describe(hook, user_id_key="user_id")
     monkeypatch.setenv("STRIPE_SECRET_KEY", hook.stripe.restricted_key("customers:write"))
 
     def link(rows, *flags):
@@ -127,8 +124,6 @@ def test_what_stops_link_is_named(hook, link, prod, monkeypatch):
     assert "a key that may write Customers" in link(rows, "--yes").err
     monkeypatch.delenv("STRIPE_SECRET_KEY")
     assert "STRIPE_SECRET_KEY" in link(rows, "--yes").err
-    describe(hook, user_id_key=None)
-    assert "Deploy this release first" in link(rows, "--yes").err
 
 
 def test_free_members_are_skipped_and_counted(hook, link):
