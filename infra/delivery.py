@@ -132,8 +132,8 @@ class Delivery:
         self._alarms.add(
             f"target-failed {resource.node.path}",
             depth(failures),
-            means=f"{path} failed on changes, now kept in {failures.queue_name}. Fix it first.",
-            run="changes republish",
+            means=f"{path} failed on changes, which its failure queue keeps. Fix it first.",
+            run=f"changes redrive {failures.queue_name}",
             scope=stack,
             id=f"{self._deployment} failures of {path}",
         )

@@ -35,7 +35,7 @@ app.command(
 app.command("billhook.cli.commands.sync:sync", help="Read one user from Stripe now.")
 app.command("billhook.cli.commands.events:events", help="List, show and replay events.")
 app.command("billhook.cli.commands.dlq:dlq", help="List, redrive and discard dead letters.")
-app.command("billhook.cli.commands.changes:changes", help="List and republish changes.")
+app.command("billhook.cli.commands.changes:changes", help="List, republish and redrive changes.")
 app.command(
     "billhook.cli.commands.reconcile:reconcile", help="Catch up with Stripe and sweep, now."
 )

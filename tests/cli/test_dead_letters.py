@@ -58,4 +58,4 @@ def test_a_queue_that_takes_long_to_read_is_listed_whole(listed):
 def test_a_queue_that_cannot_be_read_whole_says_so(listed, limit):
     ran = listed(SlowQueue(300, **limit))
     assert ran.code == 3
-    assert "about 300 dead letters, but gave only 100." in ran.err
+    assert "about 300 messages, but gave only 100." in ran.err

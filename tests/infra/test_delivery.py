@@ -104,6 +104,7 @@ def test_what_cannot_be_delivered_is_kept_under_an_alarm(template, target):
         if flat(alarm["Dimensions"][0]["Value"]) == f"<{queue}.QueueName>"
     ]
     assert alarm["AlarmName"].startswith(template.deployment()["alarm_prefix"] + "target-failed ")
+    assert f"billhook changes redrive <{queue}.QueueName> " in flat(alarm["AlarmDescription"])
     assert list(map(flat, alarm["AlarmActions"])) == ["<Topic>"]
 
 

@@ -50,7 +50,7 @@ def list_letters(ids: Ids = (), /, *, only: Filter = EVERYTHING, common: Common 
     with dead.held() as letters:
         chosen = only.choose(letters, ids)
     _show(chosen, common)
-    return OK if dead.complete else NEEDS_ATTENTION
+    return OK if dead.messages.complete else NEEDS_ATTENTION
 
 
 @dlq.command
@@ -69,7 +69,7 @@ def redrive(
         if not dry_run:
             _each(chosen, "Redriving", dead.redrive)
     _show(chosen, common, "Would redrive" if dry_run else "Redrove")
-    return OK if dead.complete else NEEDS_ATTENTION
+    return OK if dead.messages.complete else NEEDS_ATTENTION
 
 
 @dlq.command
@@ -91,7 +91,7 @@ def discard(
             confirm(f"This discards {counted(len(chosen), 'dead letter')} ({causes}).", yes=yes)
             _each(chosen, "Discarding", dead.discard)
     _show(chosen, common, "Would discard" if dry_run else "Discarded")
-    return OK if dead.complete else NEEDS_ATTENTION
+    return OK if dead.messages.complete else NEEDS_ATTENTION
 
 
 def _each(letters: list[Letter], doing: str, act: Callable[[Letter], None]) -> None:

@@ -1,3 +1,8 @@
+import json
+
+import pytest
+
+from billhook.aws.queue import Queue
 from tests.cli.stacks import answer
 
 
@@ -69,3 +74,62 @@ def test_a_change_that_the_bus_refuses_is_named(hook, local, before_aws):
 
     assert ran.code == 3
     assert f"refused {hook.changes()[0].change_id}: ThrottlingException" in ran.out
+
+
+@pytest.mark.parametrize("days", [3, 15])
+def test_republish_covers_all_that_a_failure_queue_can_still_hold(hook, local, days):
+    hook.clock.skip(days=-days)
+    hook.account.checkout()
+    hook.play()
+
+    assert local("changes", "republish", "--yes").code == 0
+
+    assert hook.announced() == ["order.paid"] * 2
+
+
+@pytest.fixture
+def failures(hook):
+    """A target's failure queue, written by AWS and so not through the pipeline's own client."""
+    sqs = hook.pipeline.emulator.session.client("sqs")
+    return Queue(sqs, sqs.create_queue(QueueName="failures")["QueueUrl"])
+
+
+def test_redrive_sends_again_just_what_failed_however_old_and_empties_the_queue(
+    hook, local, failures
+):
+    hook.clock.skip(days=-40)
+    for account in (hook.account, hook.stripe.connected("acct_1"), hook.account):
+        account.checkout()
+        hook.play()
+    undelivered, raised, _ = hook.published()
+    for body in (undelivered, {"requestPayload": raised}, {"requestPayload": raised}):
+        failures.send_body(json.dumps(body))
+
+    assert local("changes", "redrive", "failures").code == 2
+    assert "Would send 2" in local("changes", "redrive", "failures", "--dry-run").out
+    assert (len(hook.published()), failures.depth().ready) == (3, 3)
+
+    assert local("changes", "redrive", "failures", "--yes").code == 0
+
+    assert [e["detail"] for e in hook.published()[3:]] == [undelivered["detail"], raised["detail"]]
+    assert failures.depth().total == 0
+
+
+def test_redrive_removes_nothing_that_it_has_not_sent(hook, local, failures, before_aws):
+    hook.account.checkout()
+    hook.play()
+    [event] = hook.published()
+    anothers = event | {"detail": event["detail"] | {"deployment": "Shop/Europe"}}
+    erased = event | {"detail": event["detail"] | {"change_id": "chg_gone"}}
+    for body in (event, anothers, erased, {"requestPayload": [1]}, {}):
+        failures.send_body(json.dumps(body))
+
+    before_aws["PutEvents"] = answer(Entries=[{"ErrorCode": "ThrottlingException"}])
+    assert local("changes", "redrive", "failures", "--yes").code == 3
+    assert failures.depth().ready == 5
+
+    before_aws.clear()
+    ran = local("changes", "redrive", "failures", "--yes", "--json")
+    assert (ran.code, len(ran.json["sent"]), ran.json["left"]) == (3, 1, 4)
+    assert failures.depth().ready == 4
+    assert "GetQueueUrl" in local("changes", "redrive", "typo", "--yes").err
