@@ -56,7 +56,7 @@ else:
         return next(getattr(home, name) for home in homes if hasattr(home, name))
 
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 """As in pyproject.toml. A Lambda bundle has no package metadata to ask."""
 
 _HOMES = ("errors", "models", "balances", "changes", "client", "selling", "aio")

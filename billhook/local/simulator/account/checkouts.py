@@ -47,6 +47,21 @@ class Checkouts(Customers):
     def __init__(self, world: World, id: str | None) -> None:
         super().__init__(world, id)
         self._terms: dict[str, Terms] = {}
+        self.managed_payments_by_default = False
+        """Whether Stripe is the merchant of record unless a session says otherwise."""
+
+    def currency_of(self, customer: str) -> str | None:
+        """The currency to which a customer is bound, for as long as something bills in it."""
+        binding = (
+            *(s for s in self.subscriptions.naming(customer) if s["status"] not in objects.ENDED),
+            *(item for item in self.invoice_items.naming(customer) if not item["invoice"]),
+            *(
+                session
+                for session in self.sessions.naming(customer)
+                if (session["mode"], session["status"]) == ("subscription", "open")
+            ),
+        )
+        return next((each["currency"] for each in binding), None)
 
     @atomic
     def open_session(

@@ -8,7 +8,7 @@ from billhook.local.simulator.api.form import MAX_QUANTITY, Form
 from billhook.local.simulator.api.resources import coupons, prices, subscriptions, tax_rates
 from billhook.local.simulator.api.writes import Writes
 from billhook.local.simulator.events import Json
-from billhook.local.simulator.wire import Call
+from billhook.local.simulator.wire import ApiError, Call
 
 writes = Writes("checkout.session")
 
@@ -27,6 +27,10 @@ _NEVER_IN = {
     "setup": ("allow_promotion_codes", "automatic_tax", "discounts", "line_items"),
     "subscription": ("customer_creation",),
 }
+_NOT_WITH_MANAGED_PAYMENTS = (
+    *("automatic_tax", "customer_update", "invoice_creation", "payment_method_configuration"),
+    "tax_id_collection",
+)
 _MAX_ADJUSTABLE = 99
 
 
@@ -44,7 +48,11 @@ def create(call: Call, form: Form) -> str:
     lines, terms = ([], _setup(form)) if mode == "setup" else _sale(call, form, mode, now)
     currency = lines[0]["currency"] if lines else form.currency()
     amount = sum(line["amount_subtotal"] for line in lines)
-    fields = form.pick(*_KEPT) | tax_rates.settings(call, form)
+    managed = {"managed_payments": {"enabled": bool(lines) and _is_managed(call, form, lines)}}
+    terms.start.fields.update(managed)
+    if customer:
+        _check_customer(call, form, customer, currency)
+    fields = form.pick(*_KEPT) | tax_rates.settings(call, form) | managed
     fields |= {name: form.url(name) for name in ("cancel_url", "return_url", "success_url")}
     fields.update(
         client_reference_id=form.text("client_reference_id", 200),
@@ -95,6 +103,49 @@ def _check(form: Form, mode: str) -> None:
         form.require("success_url")
     elif misplaced := form.pick("cancel_url", "success_url"):
         raise form.refusal(min(misplaced), "only a hosted page has it. Use return_url.")
+
+
+def _is_managed(call: Call, form: Form, lines: list[Json]) -> bool:
+    """Whether Stripe is to be the merchant of record. Refuse what does not go with that."""
+    asked = form.nested("managed_payments")["enabled"]
+    if not (call.live.managed_payments_by_default if asked is None else asked):
+        return False
+    way_out = "pass managed_payments[enabled]=false."
+    if excluded := form.pick(*_NOT_WITH_MANAGED_PAYMENTS):
+        raise form.refusal(min(excluded), f"Managed Payments excludes it. Remove it, or {way_out}")
+    for line in lines:
+        if not call.live.products[line["price"]["product"]].get("tax_code"):
+            message = f"Managed Payments needs a tax code on each product. Set one, or {way_out}"
+            raise form.refusal("line_items", message)
+    return True
+
+
+def _check_customer(call: Call, form: Form, id: str, currency: str) -> None:
+    """Refuse a session that needs more of an existing customer than it has or may save."""
+    customer, saves = call.live.customers[id], form.nested("customer_update")
+    has_address = customer.get("address") or saves["address"] == "auto"
+    has_shipping = customer.get("shipping") or saves["shipping"] == "auto"
+    if form.nested("automatic_tax")["enabled"] and not (has_address or has_shipping):
+        raise ApiError(
+            400,
+            "Automatic tax needs an address on the customer. Add one, or set"
+            " customer_update[address] or customer_update[shipping] to auto.",
+            code="customer_tax_location_invalid",
+        )
+    if form.nested("tax_id_collection")["enabled"]:
+        if not (customer["name"] or saves["name"] == "auto"):
+            raise saves.refusal("name", "set it to auto to collect this customer's tax id.")
+        if not (has_address or has_shipping):
+            raise saves.refusal("address", "set it to auto to collect this customer's tax id.")
+    if form["mode"] == "subscription" and (bound := call.live.currency_of(id)) not in (
+        None,
+        currency,
+    ):
+        raise ApiError(
+            400,
+            "You cannot combine currencies on a single customer. This customer has a subscription,"
+            f" invoice item or open Checkout session in {bound}.",
+        )
 
 
 def _sale(call: Call, form: Form, mode: str, now: int) -> tuple[list[Json], Terms]:
