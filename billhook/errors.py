@@ -152,12 +152,6 @@ class ReadLags(StripeFailure):
         self.retry_after = retry_after
 
 
-class PermissionMissing(StripeFailure):
-    """The key may not read what a type of event needs, and nobody has asked for that type yet."""
-
-    cause = "stripe_permission_missing"
-
-
 class CheckoutError(BillhookError):
     """The base of what `Billing.sync_checkout`, `sync_user` and `sync_invoice` raise."""
 
@@ -199,15 +193,31 @@ class AllowanceUnavailable(BillhookError):
 
 
 class AlreadyOwned(BillhookError):
-    """The user already pays for the plan of this `price`, or owns it for life."""
+    """`price` is not sold, since the user has `plan`: its own plan, or an alternative to it.
 
-    def __init__(self, user_id: str, price: str) -> None:
+    `plan` is a catalog's plan or, for a price that is in none, its product's id.
+    """
+
+    def __init__(self, user_id: str, price: str, plan: str | None = None) -> None:
         super().__init__(user_id, price)
         self.user_id = user_id
         self.price = price
+        self.plan = plan or price
 
     def __str__(self) -> str:
-        return f"The user already has the plan of {self.price!r}."
+        return f"{self.price!r} is not sold to a user who already has the plan {self.plan!r}."
+
+
+class CannotChange(BillhookError, ValueError):
+    """There is no subscription that `Seller` may change in this way. Nothing was changed.
+
+    `reason` is `not_subscribed`, or `other_payer` if it is billed to a customer that is not the
+    user's own.
+    """
+
+    def __init__(self, message: str, *, reason: str) -> None:
+        super().__init__(message)
+        self.reason = reason
 
 
 class ReconcileFailed(BillhookError):

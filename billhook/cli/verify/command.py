@@ -74,8 +74,6 @@ def _user_id_key(target: Target) -> str:
             f"{deployment.name} is a live deployment, and `verify` would move real money. "
             "Run it against one in test mode."
         )
-    if not deployment.user_id_key:
-        raise Misuse(f"{deployment.name} is too old to verify. Deploy this release to it first.")
     return deployment.user_id_key
 
 

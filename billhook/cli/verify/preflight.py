@@ -1,37 +1,28 @@
 """The faults of a stack's set-up that show at once, before anything is made in Stripe."""
 
-from contextlib import suppress
-
 from billhook.cli.event_types import wanted_types
 from billhook.cli.keyring import Keyring
+from billhook.cli.permissions import HOW_TO_ALLOW, lacking_permissions
 from billhook.cli.target import Target
 from billhook.cli.verify.report import Stuck
-from billhook.errors import SecretNotSet, StripeForbidden, StripeKeyRefused, StripeNotFound
-from billhook.stripe.api import PLATFORM, StripeApi, path_of
-from billhook.stripe.endpoints import SNAPSHOT_ENDPOINTS, Endpoint, list_endpoints
-from billhook.stripe.reader import CUSTOMERS, PROBES
+from billhook.errors import SecretNotSet, StripeKeyRefused, StripeNotFound
+from billhook.formats.cursors import EndpointCursor
+from billhook.stripe.api import path_of
+from billhook.stripe.endpoints import Endpoint, list_endpoints
+from billhook.stripe.reader import CUSTOMERS
 
 
 def check_key(target: Target) -> str:
     """Check that Stripe takes the stack's own key, and lets it read what the functions read."""
-    reads = [
-        (probe.permission, probe.path, probe.params | {"expand": None})
-        for probe in PROBES
-        if probe.needed_for != "entitlements" or target.deployment.entitlements
-    ]
-    reads += [("Events", "/v1/events", {}), ("Webhook Endpoints", SNAPSHOT_ENDPOINTS, {})]
+    entitlements, thin = target.deployment.entitlements, target.cursors.get(EndpointCursor).thin
     try:
-        api = target.stripe()
-        lacking = [name for name, path, params in reads if not _may_read(api, path, params)]
+        lacking = lacking_permissions(target.stripe(), entitlements=entitlements, thin=thin)
     except (SecretNotSet, StripeKeyRefused):
         raise Stuck(
             "The stack has no test key that Stripe accepts.", how_to_set_key(target)
         ) from None
     if lacking:
-        raise Stuck(
-            f"The stack's key may not read {', '.join(dict.fromkeys(lacking))}.",
-            "Allow it that in Stripe's Dashboard, under API keys.",
-        )
+        raise Stuck(f"The stack's key may not read {lacking}.", HOW_TO_ALLOW)
     return "The stack's key may read what billhook needs."
 
 
@@ -80,16 +71,6 @@ def how_to_set_secret(target: Target) -> str:
         "Reveal the endpoint's signing secret in Stripe's Dashboard, and give it to "
         f"{target.command('rotate-secret')}."
     )
-
-
-def _may_read(api: StripeApi, path: str, params: dict[str, object]) -> bool:
-    try:
-        # A probe may name a customer that does not exist.
-        with suppress(StripeNotFound):
-            api.request(object, "get", path, PLATFORM, limit=1, **params)
-    except StripeForbidden:
-        return False
-    return True
 
 
 def _missing_types(target: Target, endpoint: Endpoint) -> list[str]:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from billhook.local import resources
 from billhook.local.simulator.api.keys import PERMISSIONS
+from tests.cli.stacks import documented
 from tests.privacy import assert_private
 
 READS = {each for each in PERMISSIONS if not each.endswith(":write")}
@@ -80,7 +81,7 @@ def assert_nothing_is_left(hook, report):
 
 
 def test_a_sound_stack_passes_every_step_and_nothing_is_left(hook, verify):
-    stored_key = hook.stripe.restricted_key(*READS)
+    stored_key = hook.stripe.restricted_key(*documented("Always"))
     hook.set_secret(hook.deployment.api_key_secret_id, stored_key)
 
     report = verify()
@@ -200,7 +201,7 @@ def test_a_disabled_endpoint_is_named(verify, endpoint):
 def test_a_permission_that_the_stacks_key_lacks_is_named(hook, verify, lacking, name):
     key = hook.stripe.restricted_key(*READS - {lacking})
     hook.set_secret(hook.deployment.api_key_secret_id, key)
-    assert failure(verify()).startswith(f"key: The stack's key may not read {name}. Allow it")
+    assert failure(verify()).startswith(f"key: The stack's key may not read {name}")
 
 
 @pytest.mark.parametrize("stored", ["unset", "sk_test_revoked", "sk_live_0123456789"])
