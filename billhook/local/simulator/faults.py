@@ -44,7 +44,7 @@ class Faults:
         self.expanded_page_limit: int | None = None  # The most objects in an expanded list.
         self.concurrency_limit: int | None = None  # Expanded lists in progress at once.
         self.expanded_seconds = 3.0  # How long one of 100 objects counts as in progress.
-        self._failures: list[tuple[str, int]] = []
+        self._failures: list[tuple[str, ApiError]] = []
         self._stalls: list[tuple[str, Stall]] = []
         self._second = 0
         self._requests_this_second = Counter[str]()
@@ -52,7 +52,15 @@ class Faults:
 
     def fail_next(self, status: int, times: int = 1, *, path: str = "") -> None:
         with self._world.lock:
-            self._failures += [(path, status)] * times
+            self._failures += [(path, _failure(status)) for _ in range(times)]
+
+    def lock_next(self, path: str = "", times: int = 1) -> None:
+        """Answer as if another request held the object, as after a double click."""
+        message = "This object cannot be accessed right now, since another request is using it."
+        with self._world.lock:
+            self._failures += [
+                (path, ApiError(429, message, code="lock_timeout")) for _ in range(times)
+            ]
 
     def stall_next(self, path: str = "") -> Stall:
         stall = Stall()
@@ -65,12 +73,14 @@ class Faults:
 
     def check(self, path: str, route: str = "") -> None:
         """Raise the error, if any, that is due for this request."""
-        if status := self.outage or _take(self._failures, path):
-            raise _failure(status)
+        if self.outage:
+            raise _failure(self.outage)
+        if failure := _take(self._failures, path):
+            raise failure
         if self._over(self.rate_limit, "*"):
-            raise _too_many("global-rate")
+            raise too_many("global-rate")
         if self._over(self.endpoint_rate_limit, route or path):
-            raise _too_many("endpoint-rate")
+            raise too_many("endpoint-rate")
         if self.failure_rate and self._random.random() < self.failure_rate:
             raise _failure(self._random.choice((429, 500)))
         if path.startswith(tuple(self.forbidden)):
@@ -80,12 +90,12 @@ class Faults:
         """Refuse an expanded list that is too long, or one too many at this time."""
         size = len(page["data"])
         if self.expanded_page_limit is not None and size > self.expanded_page_limit:
-            raise _too_many("endpoint-concurrency")
+            raise too_many("endpoint-concurrency")
         if self.concurrency_limit is not None:
             now = self._world.clock()
             self._busy_until = [end for end in self._busy_until if end > now]
             if len(self._busy_until) >= self.concurrency_limit:
-                raise _too_many("endpoint-concurrency")
+                raise too_many("endpoint-concurrency")
             self._busy_until.append(now + self.expanded_seconds * size / 100)
 
     def _over(self, limit: int | None, what: str) -> bool:
@@ -105,13 +115,13 @@ def _take(queue: list[tuple[str, T]], path: str) -> T | None:
     return None
 
 
-def _too_many(reason: str) -> ApiError:
-    error = ApiError(429, "Request rate limit exceeded.", code="rate_limit")
+def too_many(reason: str, message: str = "Request rate limit exceeded.") -> ApiError:
+    error = ApiError(429, message, code="rate_limit")
     error.headers["Stripe-Rate-Limited-Reason"] = reason
     return error
 
 
 def _failure(status: int) -> ApiError:
     if status == 429:
-        return _too_many("global-rate")
+        return too_many("global-rate")
     return ApiError(status, f"A simulated failure with status {status}.")

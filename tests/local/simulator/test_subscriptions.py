@@ -204,6 +204,7 @@ def downgrade(shop, subscription, price, **more):
         "end_date": now.end_date,
     }
     then = {"items": [{"price": price}], "metadata": {"tier": "low"}}
+    then["billing_cycle_anchor"] = "phase_start"
     return shop.v1.subscription_schedules.update(schedule.id, {"phases": [stays, then], **more})
 
 

@@ -104,8 +104,9 @@ def test_a_lookup_key_moves_only_when_asked(sdk):
     assert sdk.v1.prices.retrieve(old).lookup_key is None
 
 
-def test_seats_and_prices_change_and_a_new_interval_is_billed_at_once(account, sdk):
+def test_seats_and_prices_change_and_classic_bills_a_new_interval_at_once(account, sdk):
     monthly, extra, yearly = new_price(sdk), new_price(sdk, 100), new_price(sdk, 9000, "year")
+    account.billing_mode = "classic"
     id = account.subscribe(prices=[monthly], quantity=2).subscription
     subscriptions = sdk.v1.subscriptions
     item = subscriptions.retrieve(id)["items"].data[0].id

@@ -1,8 +1,8 @@
 """What can happen in a Stripe account. Each change appends the events that Stripe would send.
 
 Each module adds one subject to the one before it: records, catalog, tax_rates, coupons,
-payment_methods, setup_intents, payments, invoices, subscriptions, dunning, changes, schedules,
-customers, checkouts, credit_notes, previews, clock.
+payment_methods, setup_intents, payments, invoices, subscriptions, dunning, prorations,
+pending_updates, changes, schedules, customers, checkouts, credit_notes, previews, portal, clock.
 """
 
 from collections.abc import Callable

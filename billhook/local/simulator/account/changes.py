@@ -4,18 +4,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from billhook.local.simulator.account import amounts, objects, periods
+from billhook.local.simulator.account import objects
 from billhook.local.simulator.account.cards import UNPAID, Outcome
-from billhook.local.simulator.account.dunning import Dunning
-from billhook.local.simulator.account.invoices import subscription_of
-from billhook.local.simulator.account.periods import HOUR
-from billhook.local.simulator.account.records import Declined, Impossible, atomic
-from billhook.local.simulator.account.subscriptions import Start, period_end
+from billhook.local.simulator.account.pending_updates import PendingUpdates
+from billhook.local.simulator.account.periods import DAY, HOUR
+from billhook.local.simulator.account.prorations import Span
+from billhook.local.simulator.account.records import Declined, Impossible, TooOften, atomic
+from billhook.local.simulator.account.subscriptions import Start, is_flexible, period_end
 from billhook.local.simulator.events import Json
 from billhook.local.simulator.world import World
 
-TIME_TO_PAY = 23 * HOUR
-"""After this, an unpaid first invoice or pending update expires."""
+INVOICE_LIMITS = {"minute": (10, 60), "day": (20, DAY)}
+"""How many invoices a subscription can get in so many seconds."""
+QUANTITY_CHANGES_AN_HOUR = 200
 
 NO_CARD = "This customer has no attached payment source or default payment method."
 
@@ -33,11 +34,11 @@ class Change:
     """Whether a new period begins now. That also ends a trial."""
 
 
-class Changes(Dunning):
+class Changes(PendingUpdates):
     def __init__(self, world: World, id: str | None) -> None:
         super().__init__(world, id)
-        self._pending: dict[str, Json] = {}
-        """For an invoice's id, the fields that its subscription gets once it is paid."""
+        self._quantity_changes: dict[str, tuple[int, ...]] = {}
+        """For a subscription's id, the times of those in the last hour."""
 
     @atomic
     def start_subscription(self, /, customer: str, start: Start, payment: str, **what: Any) -> str:
@@ -63,14 +64,22 @@ class Changes(Dunning):
         Raises `Impossible`, and changes nothing, if the change needs a payment that cannot be had.
         """
         stored = self.subscriptions[id]
-        ends_trial = change.restart and stored["status"] == "trialing"
-        if change.payment == "error_if_incomplete" or not ends_trial:
-            twin = self.rehearsal(stored["customer"])
-            invoice = twin._apply(twin.subscriptions[id], change)
-            if invoice and invoice["amount_due"] and _is_charged(twin.subscriptions[id]):
+        if change.payment == "pending_if_incomplete":
+            self._check_can_wait(stored)
+        twin = self.rehearsal(stored["customer"])
+        if invoice := twin.rehearse_change(id, change):
+            self._check_invoice_limits(stored)
+            # A trial can be ended without a card, which leaves its invoice unpaid.
+            lenient = stored["status"] == "trialing" and change.payment != "error_if_incomplete"
+            if invoice["amount_due"] and _is_charged(twin.subscriptions[id]) and not lenient:
                 self._try_card(stored | change.fields, change.payment)
+        self._count_quantity_change(stored, change)
         self._apply(stored, change)
         return id
+
+    def rehearse_change(self, id: str, change: Change) -> Json | None:
+        """On a `rehearsal`, make a change whatever its payment does, and return its invoice."""
+        return self._apply(self.subscriptions[id], change)
 
     @atomic
     def resume_subscription(self, id: str) -> str:
@@ -90,7 +99,7 @@ class Changes(Dunning):
         stored = self.subscriptions[id]
         customer = stored["customer"]
         if prorate:
-            self._prorate(stored, stored["items"]["data"], self.now(customer), -1)
+            self._credit_rest(stored, stored["items"]["data"], self.now(customer))
         elif not invoice_now:
             for item in self.pending_items(customer, id):
                 if item["proration"]:
@@ -100,13 +109,24 @@ class Changes(Dunning):
             self._bill_last(stored, "subscription_update")
         return id
 
-    @atomic
-    def void_invoice(self, invoice: str) -> str:
-        """Void an invoice. An update that waited for it expires."""
-        super().void_invoice(invoice)
-        if self._pending.pop(invoice, None):
-            self._close_pending(self.invoices[invoice], "expired", {})
-        return invoice
+    def _check_invoice_limits(self, subscription: Json) -> None:
+        now, made = self.now(subscription["customer"]), self.invoices.naming(subscription["id"])
+        # Tests pass a period's end without passing time, so renewals do not count.
+        times = [each["created"] for each in made if each["billing_reason"] != "subscription_cycle"]
+        for name, (most, seconds) in INVOICE_LIMITS.items():
+            if sum(at > now - seconds for at in times) >= most:
+                raise TooOften(f"A subscription can get at most {most} new invoices a {name}.")
+
+    def _count_quantity_change(self, subscription: Json, change: Change) -> None:
+        held = {item["id"]: item.get("quantity") for item in subscription["items"]["data"]}
+        seats = {item["id"]: item.get("quantity") for item in change.fields.get("items", ())}
+        if all(held[id] == seats[id] for id in held.keys() & seats.keys()):
+            return
+        id, now = subscription["id"], self.now(subscription["customer"])
+        recent = [at for at in self._quantity_changes.get(id, ()) if at > now - HOUR]
+        if len(recent) >= (most := QUANTITY_CHANGES_AN_HOUR):
+            raise TooOften(f"A subscription's quantity can change at most {most} times an hour.")
+        self._quantity_changes[id] = (*recent, now)
 
     def _try_card(self, subscription: Json, payment: str) -> Outcome:
         """How a charge would end. Raises if `payment` does not allow for that."""
@@ -128,100 +148,73 @@ class Changes(Dunning):
         fields["items"] = stored["items"] | {"data": fields.get("items", stored["items"]["data"])}
         if change.offers is not None:
             fields["discounts"] = self.redeem(change.offers, customer, subscription=id)
-        if change.restart and stored["status"] == "trialing":
-            return self._end_trial_with(stored, fields)
-        new_period = self._move_period(stored, fields, now, restart=change.restart)
+        ends_trial = change.restart and stored["status"] == "trialing"
+        if ends_trial and self._lacks_card_to_go_on(stored | fields):
+            self._update_if_changed(stored, fields)
+            self.end_trial(id)
+            return None
+        since = change.prorated_from or now
+        new_period = self._move_period(stored, fields, since, restart=change.restart)
         if fields["items"] != stored["items"]:
             self._drop_pending(stored)
-        prorated = change.proration != "none" and self._prorate_change(
-            stored, stored | fields, change.prorated_from or now, new_period
-        )
-        if not new_period and not (prorated and change.proration == "always_invoice"):
-            if any(stored[name] != value for name, value in fields.items()):
-                self.update_subscription(id, **fields)
+        after, billed = stored | fields, self._billed.get(id, ())
+        if change.proration == "none":
+            prorations = []
+        elif change.restart and not new_period:
+            # The old period's credit and debit cancel out, which leaves the added time.
+            prorations = self._debit_rest(after, after["items"]["data"], period_end(stored))
+        else:
+            prorations = self._prorate_change(stored, after, since, debit=not new_period)
+        if not new_period and not (prorations and change.proration == "always_invoice"):
+            self._update_if_changed(stored, fields)
             return None
-        share = (0 if fields["status"] == "trialing" else 1) if new_period else None
-        invoice = self._bill(stored | fields, "subscription_update", share)
-        self._charge_change(stored, fields, invoice, change.payment)
+        share = (0 if after["status"] == "trialing" else 1) if new_period else None
+        takes_all = change.payment != "pending_if_incomplete" and (new_period or is_flexible(after))
+        pending = None if takes_all else prorations
+        invoice = self._bill(after, "subscription_update", share, pending=pending)
+        self._charge_change(stored, fields, invoice, change.payment, billed)
+        if ends_trial and stored["status"] != "trialing":
+            self.trial_will_end(id)
         return invoice
 
-    def _end_trial_with(self, stored: Json, fields: Json) -> Json | None:
-        before = stored["latest_invoice"]
+    def _update_if_changed(self, stored: Json, fields: Json) -> None:
         if any(stored[name] != value for name, value in fields.items()):
             self.update_subscription(stored["id"], **fields)
-        invoice = self.end_trial(stored["id"], paid=stored["customer"] not in self.declining)
-        return self.invoices[invoice] if invoice != (before or "") else None
 
-    def _move_period(self, stored: Json, fields: Json, now: int, *, restart: bool) -> bool:
-        """Add to `fields` what they mean for the period. Return whether a new one begins now."""
-        after, trial_end = stored | fields, fields.get("trial_end")
-        before, price = stored["items"]["data"][0], after["items"]["data"][0]["price"]
-        if trial_end:
-            fields["billing_cycle_anchor"] = trial_end
-        if trial_end and stored["status"] != "trialing":
-            fields.update(status="trialing", trial_start=now)
-            restart = True
-        elif stored["status"] not in ("trialing", "paused"):
-            restart |= objects.period_of(before["price"]) != objects.period_of(price)
+    def _move_period(self, stored: Json, fields: Json, since: int, *, restart: bool) -> bool:
+        """Add to `fields` what they mean for the period. Return whether a new one is billed."""
+        now, status = self.now(stored["customer"]), stored["status"]
+        old, new = stored["items"]["data"], fields["items"]["data"]
+        other_interval = objects.period_of(old[0]["price"]) != objects.period_of(new[0]["price"])
+        start: int | None = None
+        if trial_end := fields.get("trial_end"):
+            fields["billing_cycle_anchor"], start = trial_end, old[0]["current_period_start"]
+            if new_period := status != "trialing":
+                first = None if is_flexible(stored) else stored["trial_start"]
+                fields.update(status="trialing", trial_start=first or now)
+        elif status in ("trialing", "paused"):
+            if new_period := restart:
+                fields.update(status="active", trial_end=now, billing_cycle_anchor=now)
+        elif is_flexible(stored):
+            new_period = restart and _prices_and_seats(old) != _prices_and_seats(new)
             if restart:
-                fields.update(status="active", billing_cycle_anchor=now)
-        if restart or trial_end or "cancel_at" in fields:
-            start = now if restart else before["current_period_start"]
-            fields |= self._period_from(stored | fields, start)
-        return restart
+                fields["billing_cycle_anchor"], start = now, now
+            elif other_interval:
+                start = since
+        else:
+            begins_to_cost = _is_free(old) and not _is_free(new)
+            if new_period := restart or other_interval or begins_to_cost:
+                fields["billing_cycle_anchor"] = now
+        if new_period:
+            fields.setdefault("status", "active")
+            start = now
+        if start or "cancel_at" in fields:
+            fields |= self._period_from(stored | fields, start or old[0]["current_period_start"])
+        return new_period
 
-    def _prorate_change(self, before: Json, after: Json, since: int, new_period: bool) -> bool:
-        """Credit the items that go and charge for those that come. Return whether any did."""
-        old, new = before["items"]["data"], [] if new_period else after["items"]["data"]
-        same = {*map(_what_is_billed, old)} & {*map(_what_is_billed, new)}
-        gone = [item for item in old if _what_is_billed(item) not in same]
-        come = [item for item in new if _what_is_billed(item) not in same]
-        return bool(self._prorate(before, gone, since, -1) + self._prorate(after, come, since, 1))
-
-    def _prorate(self, subscription: Json, items: list[Json], since: int, sign: int) -> int:
-        """Make an invoice item for the rest of each item's period, and return how many.
-
-        It is of the discounted price, and so is not discounted again.
-        """
-        if subscription["status"] in ("trialing", "paused"):
-            return 0
-        currency, held = subscription["currency"], subscription["items"]["data"]
-        units = {item["id"]: self.unit_amount(item["price"], currency) for item in held}
-        rows = {
-            item["id"]: amounts.Row(
-                units[item["id"]] * item.get("quantity", 0), item["price"]["product"]
-            )
-            for item in held
-        }
-        coupons = self._coupons_of(self._running_at(subscription["discounts"], since))
-        amounts.take_off([each for each in coupons if each["duration"] != "once"], [*rows.values()])
-        due = [
-            item for item in items if rows[item["id"]].amount and since < item["current_period_end"]
-        ]
-        for item in due:
-            price, ends = item["price"], item["current_period_end"]
-            begins = max(since, item["current_period_start"])
-            share = periods.share(
-                subscription["billing_cycle_anchor"], price["recurring"], begins, ends
-            )
-            details = {"subscription": subscription["id"], "subscription_item": item["id"]}
-            name = self.products[price["product"]]["name"]
-            self.create_invoice_item(
-                subscription["customer"],
-                sign * amounts.rounded(rows[item["id"]].net * share),
-                currency,
-                description=f"{'Remaining' if sign > 0 else 'Unused'} time on {name}",
-                discountable=False,
-                parent={"type": "subscription_details", "subscription_details": details},
-                period={"start": begins, "end": ends},
-                pricing=objects.pricing(price, units[item["id"]]),
-                proration=True,
-                quantity=item["quantity"],
-                tax_rates=item["tax_rates"],
-            )
-        return len(due)
-
-    def _charge_change(self, stored: Json, fields: Json, invoice: Json, payment: str) -> None:
+    def _charge_change(
+        self, stored: Json, fields: Json, invoice: Json, payment: str, billed: tuple[Span, ...]
+    ) -> None:
         customer = stored["customer"]
         method = self.default_method(customer, stored | fields)
         outcome = self.outcome_of(method, customer)
@@ -232,58 +225,12 @@ class Changes(Dunning):
             self.update_subscription(stored["id"], **fields | unpaid)
         elif needs_payment and payment == "pending_if_incomplete" and outcome != "paid":
             self._finalize(invoice)
-            self._hold(stored, fields, invoice)
+            self._hold(stored, fields, invoice, billed)
             self._collect(invoice, outcome, last=True, method=method)
         else:
             self._charge(stored, fields, invoice, outcome)
-
-    def _hold(self, stored: Json, fields: Json, invoice: Json) -> None:
-        """Keep a change back until its invoice is paid."""
-        held = {name: value for name, value in fields.items() if stored[name] != value}
-        if "metadata" in held:
-            held["metadata"] = _difference(stored["metadata"], held["metadata"])
-        self._pending[invoice["id"]] = held | {"items": fields["items"]}
-        pending = {
-            "billing_cycle_anchor": fields.get("billing_cycle_anchor"),
-            "expires_at": min(invoice["created"] + TIME_TO_PAY, period_end(stored)),
-            "metadata": held.get("metadata"),
-            "subscription_items": fields["items"]["data"],
-            "trial_end": fields.get("trial_end"),
-        }
-        self.update_subscription(stored["id"], latest_invoice=invoice["id"], pending_update=pending)
-
-    def _counts_for_status(self, invoice: Json) -> bool:
-        return invoice["id"] not in self._pending and super()._counts_for_status(invoice)
-
-    def _pending_invoice(self, subscription: Json) -> str | None:
-        waiting = (id for id in self._pending if id in self.invoices)
-        mine = (id for id in waiting if subscription_of(self.invoices[id]) == subscription["id"])
-        return next(mine, None)
-
-    def _drop_pending(self, subscription: Json) -> None:
-        """Void the invoice of a pending update that a newer change or period has overtaken."""
-        if subscription["pending_update"] and (invoice := self._pending_invoice(subscription)):
-            self.void_invoice(invoice)
-
-    def _begin_period(self, stored: Json, *args: Any, **kwargs: Any) -> None:
-        self._drop_pending(stored)
-        super()._begin_period(stored, *args, **kwargs)
-
-    def _reward_payment(self, subscription: Json, invoice: Json, method: str | None) -> None:
-        if fields := self._pending.pop(invoice["id"], None):
-            merged = subscription["metadata"] | fields.get("metadata", {})
-            fields = fields | {"metadata": {key: value for key, value in merged.items() if value}}
-            fields["discounts"] = self._left_after(subscription | fields, invoice)
-            if subscription["cancel_at_period_end"]:
-                fields["cancel_at"] = period_end(fields)
-            self._close_pending(invoice, "applied", fields)
-        super()._reward_payment(subscription, invoice, method)
-
-    def _close_pending(self, invoice: Json, verb: str, fields: Json) -> None:
-        subscription = self.subscriptions[subscription_of(invoice) or ""]
-        if subscription["status"] not in objects.ENDED:
-            self.update_subscription(subscription["id"], pending_update=None, **fields)
-            self.emit(f"customer.subscription.pending_update_{verb}", subscription)
+            if invoice["status"] == "paid":
+                self._count_as_paid(invoice, {})
 
 
 def _is_charged(subscription: Json) -> bool:
@@ -291,10 +238,9 @@ def _is_charged(subscription: Json) -> bool:
     return automatic and not subscription["pause_collection"]
 
 
-def _difference(old: Json, new: Json) -> Json:
-    """The metadata that turns `old` into `new`. An empty value removes a key."""
-    return {key: new.get(key, "") for key in old | new if old.get(key) != new.get(key)}
+def _is_free(items: list[Json]) -> bool:
+    return not any(item["price"]["unit_amount"] and item.get("quantity", 1) for item in items)
 
 
-def _what_is_billed(item: Json) -> tuple[object, ...]:
-    return item["id"], item["price"]["id"], item.get("quantity"), item["current_period_end"]
+def _prices_and_seats(items: list[Json]) -> list[tuple[str, int | None]]:
+    return [(item["price"]["id"], item.get("quantity")) for item in items]

@@ -5,10 +5,10 @@ from functools import partial
 from operator import itemgetter
 
 from billhook.local.simulator.account.cards import Outcome
-from billhook.local.simulator.account.changes import TIME_TO_PAY
 from billhook.local.simulator.account.objects import ENDED
+from billhook.local.simulator.account.pending_updates import TIME_TO_PAY
 from billhook.local.simulator.account.periods import DAY
-from billhook.local.simulator.account.previews import Previews
+from billhook.local.simulator.account.portal import Portal
 from billhook.local.simulator.account.records import Impossible, atomic
 from billhook.local.simulator.account.subscriptions import TRIAL_NOTICE, period_end
 from billhook.local.simulator.events import Json
@@ -17,7 +17,7 @@ from billhook.local.simulator.world import World
 Due = tuple[int, Callable[[], object]]
 
 
-class Clock(Previews):
+class Clock(Portal):
     def __init__(self, world: World, id: str | None) -> None:
         super().__init__(world, id)
         self.renewal_notice = 7 * DAY

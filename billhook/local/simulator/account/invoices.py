@@ -232,6 +232,8 @@ class Invoices(Payments):
             whole = unit * (item.get("quantity") or 0)
             amount = whole if share == 1 else amounts.rounded(Fraction(whole * share))
             line = objects.invoice_line(self.world, invoice, item, unit, amount)
+            if share not in (0, 1):
+                line["parent"]["subscription_item_details"]["proration"] = True
             self._add_line(invoice, line, item)
 
     def _add_invoice_items(self, invoice: Json, items: Iterable[Json]) -> None:

@@ -94,6 +94,7 @@ def subscription(world: World, at: int, customer: str, status: str, metadata: Me
     return common(world, "subscription", id, at, metadata) | {
         "automatic_tax": automatic_tax(),
         "billing_cycle_anchor": at,
+        "billing_mode": {"type": "flexible"},
         "cancel_at": None,
         "cancel_at_period_end": False,
         "canceled_at": at if status == "canceled" else None,
@@ -110,6 +111,7 @@ def subscription(world: World, at: int, customer: str, status: str, metadata: Me
         "ended_at": at if status in ENDED else None,
         "items": listing(f"/v1/subscription_items?subscription={id}", []),
         "latest_invoice": None,
+        "managed_payments": None,
         "pause_collection": None,
         "payment_settings": {"save_default_payment_method": "off"},
         "pending_setup_intent": None,
@@ -220,6 +222,12 @@ def invoice_item_line(world: World, invoice: Json, item: Json) -> Json:
     kind = "subscription_item_details" if item["proration"] else "invoice_item_details"
     copied = ("amount", "description", "discountable", "metadata", "period", "pricing", "quantity")
     return _line(world, invoice, _line_parent(kind, details)) | {n: item[n] for n in copied}
+
+
+def item_billed_by(line: Json) -> str | None:
+    """The id of the subscription item whose period a line bills. None for an invoice item's."""
+    details = (line["parent"] or {}).get("subscription_item_details") or {}
+    return None if details.get("invoice_item") else details.get("subscription_item")
 
 
 def _line_parent(kind: str, details: Json) -> Json:

@@ -6,6 +6,8 @@ from billhook.local.simulator.account.records import atomic
 from billhook.local.simulator.account.subscriptions import period_end
 from billhook.local.simulator.events import Json
 
+_IDLE = (*ENDED, "paused")
+
 
 class Previews(CreditNotes):
     @atomic
@@ -17,10 +19,10 @@ class Previews(CreditNotes):
         return subscription
 
     def rehearse_renewal(self, id: str) -> Json | None:
-        """On a `rehearsal`, pass the end of a period, and return the invoice that this makes."""
+        """On a `rehearsal`, pass the ends of periods until one makes an invoice, and return it."""
         subscription = self.subscriptions[id]
         before = subscription["latest_invoice"]
-        if subscription["status"] not in (*ENDED, "paused"):
+        while subscription["latest_invoice"] == before and subscription["status"] not in _IDLE:
             with self.dated(period_end(subscription)):
                 self.renew(id, outcome="paid")
         made = subscription["latest_invoice"]

@@ -65,6 +65,10 @@ class Declined(Impossible):
         super().__init__(message, **error)
 
 
+class TooOften(Impossible):
+    """One object has been changed more often than Stripe allows."""
+
+
 def atomic(method: Callable[Concatenate[R, P], T]) -> Callable[Concatenate[R, P], T]:
     """Run a method under the world's lock, so that no read sees half of a change."""
 

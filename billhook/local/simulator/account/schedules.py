@@ -6,8 +6,15 @@ from billhook.local.simulator.account import objects, periods
 from billhook.local.simulator.account.cards import Outcome
 from billhook.local.simulator.account.changes import Change, Changes
 from billhook.local.simulator.account.records import Impossible, atomic
-from billhook.local.simulator.account.subscriptions import ends_with_period, period_end
+from billhook.local.simulator.account.subscriptions import ends_with_period, is_flexible, period_end
 from billhook.local.simulator.events import Json
+
+MAX_PHASES = 10
+"""How many present and future phases a schedule can have."""
+
+_SET_BY_PHASE = ("automatic_tax", "default_tax_rates", "description")
+"""The subscription's fields that every phase replaces."""
+_KEPT_UNLESS_SET = ("collection_method", "default_payment_method")
 
 
 class Schedules(Changes):
@@ -17,12 +24,13 @@ class Schedules(Changes):
         stored = self.subscriptions[subscription]
         if stored["schedule"] or stored["status"] in (*objects.ENDED, "incomplete"):
             raise Impossible(f"{subscription} is not running, or already has a schedule.")
-        customer, phase = stored["customer"], _present_phase(stored)
+        customer, phase = stored["customer"], self._present_phase(stored)
         phase["end_date"] = stored["cancel_at"] or phase["end_date"]
         id = self.world.new_id("sub_sched")
         schedule = objects.common(self.world, "subscription_schedule", id, self.now(customer))
         schedule |= dict.fromkeys(("canceled_at", "completed_at", "released_at"))
         schedule.update(
+            billing_mode=stored["billing_mode"],
             current_phase=_dates(phase),
             customer=customer,
             end_behavior="cancel" if stored["cancel_at"] else "release",
@@ -41,32 +49,53 @@ class Schedules(Changes):
     def update_schedule(
         self, /, id: str, proration: str = "create_prorations", **fields: Any
     ) -> str:
-        """Set the `phases`, of which the first is the present one, or any other field."""
+        """Set the `phases`, of which the first is the present one, or any other field.
+
+        The subscription loses what the present phase leaves out, even its trial.
+        """
         schedule = self.active_schedule(id)
         stored = self.subscriptions[schedule["subscription"]]
-        change: Json = {}
-        offers = None
+        change = Change(proration=proration)
         if phases := fields.get("phases"):
-            fields["current_phase"] = _dates(phases[0])
-            change, offers = self._fields_in(stored, phases[0]), phases[0]["discounts"]
+            past = [
+                each for each in schedule["phases"] if each["end_date"] <= phases[0]["start_date"]
+            ]
+            fields.update(current_phase=_dates(phases[0]), phases=[*past, *phases])
+            ends_trial = stored["status"] == "trialing" and not phases[0]["trial_end"]
+            wanted = self._fields_in(stored, phases[0])
+            change = Change(wanted, phases[0]["discounts"], proration, restart=ends_trial)
         after = schedule | fields
         ends = after["phases"][-1]["end_date"] if after["end_behavior"] == "cancel" else None
         if ends != stored["cancel_at"]:
-            change |= self.plan_to_end(stored, ends)
-        self.change_subscription(stored["id"], Change(change, offers, proration))
+            change.fields.update(self.plan_to_end(stored, ends))
+        super().change_subscription(stored["id"], change)
         return self.edit(schedule, fields)
+
+    @atomic
+    def change_subscription(self, id: str, change: Change) -> str:
+        """Change a subscription directly. The next phase of its schedule will overwrite that."""
+        super().change_subscription(id, change)
+        self._split_phase(self.subscriptions[id])
+        return id
 
     @atomic
     def change_at_period_end(self, subscription: str, items: list[Json]) -> str:
         """Schedule other `phase_item`s for the next period, as the portal does for a downgrade."""
         stored = self.subscriptions[subscription]
         schedule = self.schedules[stored["schedule"] or self.create_schedule(subscription)]
-        present = _present_phase(stored) | {"start_date": schedule["current_phase"]["start_date"]}
-        begins = present["end_date"]
-        ends = periods.after(begins, self.prices[items[0]["price"]]["recurring"])
-        coming = {"start_date": begins, "end_date": ends, "items": items, "trial_end": None}
-        phases = [present, present | coming]
-        return self.update_schedule(schedule["id"], phases=phases, end_behavior="release")
+        present = self._present_phase(stored)
+        present["start_date"], begins = schedule["current_phase"]["start_date"], present["end_date"]
+        price = self.prices[items[0]["price"]]
+        coming = present | {
+            "billing_cycle_anchor": "phase_start" if _other_interval(stored, price) else None,
+            "end_date": periods.after(begins, price["recurring"]),
+            "items": items,
+            "start_date": begins,
+            "trial_end": None,
+        }
+        return self.update_schedule(
+            schedule["id"], phases=[present, coming], end_behavior="release"
+        )
 
     @atomic
     def release_schedule(self, id: str, *, keep_end: bool = False) -> str:
@@ -114,14 +143,28 @@ class Schedules(Changes):
         """Begin a period in the schedule's next phase, if that has come."""
         schedule, begins = self.schedules.get(stored["schedule"]), start or period_end(stored)
         while schedule and schedule["current_phase"] and not ends_with_period(stored):
-            if schedule["current_phase"]["end_date"] > begins:
+            if (turns := schedule["current_phase"]["end_date"]) > begins:
                 break
-            if schedule["current_phase"]["end_date"] < begins:
-                with self.dated(schedule["current_phase"]["end_date"]):
-                    self._enter_next_phase(schedule)
-            else:
+            if turns == begins and self._renews_into_next_phase(stored):
                 changes = (changes or {}) | self._turn_phase(schedule, stored, begins)
+                continue
+            with self.dated(turns):
+                self._enter_next_phase(schedule)
+            if period_end(stored) > begins and not start:
+                return
         super()._begin_period(stored, start, outcome, reason, changes)
+
+    def _renews_into_next_phase(self, stored: Json) -> bool:
+        """Whether a period begins with the next phase.
+
+        In flexible billing, a longer interval that keeps the old anchor is a change in mid-period.
+        """
+        phase = self.next_phase(stored)
+        if not phase or phase["billing_cycle_anchor"] == "phase_start" or not is_flexible(stored):
+            return True
+        price, at = self.prices[phase["items"][0]["price"]], phase["start_date"]
+        opens, _ = periods.around(stored["billing_cycle_anchor"], price["recurring"], at)
+        return opens == at or not _other_interval(stored, price)
 
     def _turn_phase(self, schedule: Json, stored: Json, at: int) -> Json:
         """Move a schedule on at the end of a period, and return the subscription's new fields."""
@@ -133,9 +176,8 @@ class Schedules(Changes):
         self.edit(schedule, {"current_phase": _dates(phase)})
         fields = self._fields_in(stored, phase)
         items = fields["items"]
-        if objects.period_of(items[0]["price"]) != objects.period_of(
-            stored["items"]["data"][0]["price"]
-        ):
+        resets = not is_flexible(stored) and _other_interval(stored, items[0]["price"])
+        if resets or phase["billing_cycle_anchor"] == "phase_start":
             fields["billing_cycle_anchor"] = at
         discounts = self.redeem(phase["discounts"], stored["customer"], subscription=stored["id"])
         return fields | {"items": stored["items"] | {"data": items}, "discounts": discounts}
@@ -146,24 +188,71 @@ class Schedules(Changes):
             self.release_schedule(schedule["id"])
             return
         stored = self.subscriptions[schedule["subscription"]]
+        self._drop_pending(stored)
         self.edit(schedule, {"current_phase": _dates(phase)})
-        fields = self._fields_in(stored, phase)
-        self._apply(stored, Change(fields, phase["discounts"], phase["proration_behavior"]))
+        restart = phase["billing_cycle_anchor"] == "phase_start" or stored["status"] == "trialing"
+        fields, proration = self._fields_in(stored, phase), phase["proration_behavior"]
+        self._apply(stored, Change(fields, phase["discounts"], proration, restart=restart))
+
+    def _reward_payment(self, subscription: Json, invoice: Json, method: str | None) -> None:
+        super()._reward_payment(subscription, invoice, method)
+        self._split_phase(subscription)
+
+    def _split_phase(self, stored: Json) -> None:
+        """If a subscription's items have left its present phase, begin a phase that has them."""
+        schedule = self.schedules.get(stored["schedule"])
+        if not (schedule and schedule["current_phase"]):
+            return
+        phases, now = schedule["phases"], self.now(stored["customer"])
+        at = [*map(_dates, phases)].index(schedule["current_phase"])
+        present, items = phases[at], list(map(phase_item, stored["items"]["data"]))
+        if items == present["items"] or now >= present["end_date"]:
+            return
+        over = [present | {"end_date": now}] if now > present["start_date"] else []
+        rest = present | {"items": items, "start_date": max(now, present["start_date"])}
+        phases = [*phases[:at], *over, rest, *phases[at + 1 :]]
+        self.edit(schedule, {"current_phase": _dates(rest), "phases": phases})
 
     def _phase_from(self, schedule: Json, start: int) -> Json | None:
         return next((each for each in schedule["phases"] if each["start_date"] == start), None)
 
+    def _present_phase(self, subscription: Json) -> Json:
+        items, trialing = subscription["items"]["data"], subscription["status"] == "trialing"
+        discounts = map(self.discounts.__getitem__, subscription["discounts"])
+        return {
+            **{name: subscription[name] for name in ("currency", *_SET_BY_PHASE)},
+            **dict.fromkeys(("billing_cycle_anchor", "invoice_settings", *_KEPT_UNLESS_SET)),
+            "discounts": [
+                {
+                    "coupon": each["source"]["coupon"],
+                    "discount": each["id"],
+                    "promotion_code": each["promotion_code"],
+                }
+                for each in discounts
+            ],
+            "end_date": period_end(subscription),
+            "items": list(map(phase_item, items)),
+            "metadata": {},
+            "proration_behavior": "create_prorations",
+            "start_date": items[0]["current_period_start"],
+            "trial_end": subscription["trial_end"] if trialing else None,
+        }
+
     def _fields_in(self, stored: Json, phase: Json) -> Json:
-        """A subscription's items and metadata in a phase. An unchanged price keeps its item."""
+        """A subscription's fields in a phase. An unchanged price keeps its item."""
         held = stored["items"]["data"]
         kept = {item["price"]["id"]: item for item in held}
         period = {name: held[0][name] for name in ("current_period_start", "current_period_end")}
         items = []
         for wanted in phase["items"]:
             item = kept.get(wanted["price"]) or self.new_item(stored, self.prices[wanted["price"]])
-            seats = {"quantity": wanted["quantity"]} if "quantity" in wanted else {}
-            items.append(item | period | seats)
-        return {"items": items, "metadata": stored["metadata"] | phase["metadata"]}
+            items.append(item | period | wanted | {"price": item["price"]})
+        metadata = stored["metadata"] | phase["metadata"]
+        fields = {name: phase[name] for name in _SET_BY_PHASE}
+        fields |= {name: phase[name] for name in _KEPT_UNLESS_SET if phase[name]}
+        if (days := (phase["invoice_settings"] or {}).get("days_until_due")) is not None:
+            fields["days_until_due"] = days
+        return fields | {"items": items, "metadata": {k: v for k, v in metadata.items() if v}}
 
     def _finish(self, schedule: Json, status: str, **fields: Any) -> None:
         schedule.update(fields, status=status, current_phase=None)
@@ -171,22 +260,14 @@ class Schedules(Changes):
         self.emit(f"subscription_schedule.{status}", schedule)
 
 
-def phase_item(price: Json, quantity: int | None) -> Json:
-    seats = {} if objects.is_metered(price) else {"quantity": 1 if quantity is None else quantity}
-    return {"price": price["id"], **seats}
+def phase_item(item: Json) -> Json:
+    """A subscription's item as a phase holds it."""
+    copied = {name: item[name] for name in ("metadata", "quantity", "tax_rates") if name in item}
+    return {"price": item["price"]["id"], **copied}
 
 
-def _present_phase(subscription: Json) -> Json:
-    items = subscription["items"]["data"]
-    return {
-        "discounts": [{"discount": id} for id in subscription["discounts"]],
-        "end_date": period_end(subscription),
-        "items": [phase_item(item["price"], item.get("quantity")) for item in items],
-        "metadata": {},
-        "proration_behavior": "create_prorations",
-        "start_date": items[0]["current_period_start"],
-        "trial_end": subscription["trial_end"] if subscription["status"] == "trialing" else None,
-    }
+def _other_interval(subscription: Json, price: Json) -> bool:
+    return objects.period_of(price) != objects.period_of(subscription["items"]["data"][0]["price"])
 
 
 def _dates(phase: Json) -> Json:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Any
+from typing import Any, Literal
 
 from billhook.local.simulator.account import objects, periods
 from billhook.local.simulator.account.cards import UNPAID, Outcome
@@ -12,9 +12,12 @@ from billhook.local.simulator.account.objects import ENDED, Metadata
 from billhook.local.simulator.account.periods import DAY
 from billhook.local.simulator.account.records import atomic
 from billhook.local.simulator.events import Json
+from billhook.local.simulator.world import World
 
 TRIAL_DAYS = 30
 TRIAL_NOTICE = 3 * DAY
+
+BillingMode = Literal["classic", "flexible"]
 
 
 @dataclass
@@ -35,6 +38,11 @@ class Start:
 
 
 class Subscriptions(Invoices):
+    def __init__(self, world: World, id: str | None) -> None:
+        super().__init__(world, id)
+        self.billing_mode: BillingMode = "flexible"
+        """That of new subscriptions which ask for none."""
+
     @atomic
     def create_subscription(
         self,
@@ -48,6 +56,7 @@ class Subscriptions(Invoices):
         test_clock: str | None = None,
         trial_days: int | None = None,
         collection_method: str = "charge_automatically",
+        billing_mode: BillingMode | None = None,
         start: Start | None = None,
     ) -> str:
         """A subscription made through the API, without its first invoice.
@@ -66,6 +75,7 @@ class Subscriptions(Invoices):
             subscription["items"] = self._items(subscription, prices, quantity)
         id, items = str(subscription["id"]), subscription["items"]["data"]
         subscription.update(
+            billing_mode={"type": billing_mode or self.billing_mode},
             collection_method=collection_method,
             currency=items[0]["price"]["currency"],
             discounts=self.redeem(start.offers, customer, subscription=id),
@@ -155,9 +165,10 @@ class Subscriptions(Invoices):
 
     @atomic
     def cancel_at_period_end(self, id: str, *, portal: bool = False) -> str:
-        """Plan the end. The portal sets only `cancel_at`, and leaves the flag false."""
+        """Plan the end. In flexible billing the portal sets only `cancel_at`, and not the flag."""
         subscription = self.subscriptions[id]
-        plan = self.plan_to_end(subscription, period_end(subscription), flag=not portal)
+        flag = not (portal and is_flexible(subscription))
+        plan = self.plan_to_end(subscription, period_end(subscription), flag=flag)
         return self.update_subscription(id, **plan)
 
     @atomic
@@ -323,14 +334,17 @@ class Subscriptions(Invoices):
         elif pause == "mark_uncollectible":
             self.mark_uncollectible(invoice["id"])
 
+    def _lacks_card_to_go_on(self, subscription: Json) -> bool:
+        """Whether this is a trial that is set to cancel or pause for want of a card."""
+        if subscription["status"] != "trialing" or _without_card(subscription) == "create_invoice":
+            return False
+        return not self.default_method(subscription["customer"], subscription)
+
     def _stops_without_card(self, stored: Json) -> bool:
         """Cancel or pause a trial that ends with no card, if it is set to. Return whether so."""
-        behavior = stored["trial_settings"]["end_behavior"]["missing_payment_method"]
-        if stored["status"] != "trialing" or behavior == "create_invoice":
+        if not self._lacks_card_to_go_on(stored):
             return False
-        if self.default_method(stored["customer"], stored):
-            return False
-        if behavior == "cancel":
+        if _without_card(stored) == "cancel":
             self.cancel_subscription(stored["id"])
         else:
             self.update_subscription(stored["id"], status="paused")
@@ -361,9 +375,14 @@ class Subscriptions(Invoices):
         elif not anchor == begins == subscription["created"] or subscription["cancel_at"]:
             every = item["price"]["recurring"]
             share = periods.share(anchor, every, begins, item["current_period_end"])
-        invoice = self._bill(
-            subscription, "subscription_create", share, start.add_ons, pending=not start.prepaid
-        )
+        billed = subscription
+        if share and begins < item["current_period_start"]:
+            backdated = [
+                i | {"current_period_start": begins} for i in subscription["items"]["data"]
+            ]
+            billed = subscription | {"items": {"data": backdated}}
+        pending = () if start.prepaid else None
+        invoice = self._bill(billed, "subscription_create", share, start.add_ons, pending=pending)
         left = self._left_after(subscription, invoice)
         subscription.update(latest_invoice=invoice["id"], discounts=left)
         return invoice
@@ -375,9 +394,12 @@ class Subscriptions(Invoices):
         share: Fraction | int | None = 1,
         add_ons: Sequence[Json] = (),
         *,
-        pending: bool = True,
+        pending: Sequence[Json] | None = None,
     ) -> Json:
-        """Draft an invoice for what is pending, and for a share of the period unless it is None."""
+        """Draft an invoice for a share of the period, unless that is None, and for invoice items.
+
+        Those are the given `pending` ones, or else all that wait.
+        """
         customer, items = subscription["customer"], subscription["items"]["data"]
         begins, ends = items[0]["current_period_start"], items[0]["current_period_end"]
         if share == 1 and ends == subscription["cancel_at"] and reason != "subscription_create":
@@ -394,8 +416,9 @@ class Subscriptions(Invoices):
         )
         if subscription["days_until_due"] is not None:
             invoice["due_date"] = invoice["created"] + subscription["days_until_due"] * DAY
-        if pending:
-            self._add_invoice_items(invoice, self.pending_items(customer, subscription["id"]))
+        if pending is None:
+            pending = self.pending_items(customer, subscription["id"])
+        self._add_invoice_items(invoice, pending)
         if share is not None:
             self._add_items(invoice, items, share)
         self._add_items(invoice, add_ons)
@@ -414,6 +437,10 @@ def period_end(subscription: Json) -> int:
     return int(min(item["current_period_end"] for item in subscription["items"]["data"]))
 
 
+def is_flexible(subscription: Json) -> bool:
+    return bool(subscription["billing_mode"]["type"] == "flexible")
+
+
 def ends_with_period(subscription: Json) -> bool:
     """Whether a subscription is set to end before it would next renew."""
     if cancel_at := subscription["cancel_at"]:
@@ -427,11 +454,13 @@ def _look_back(invoice: Json, before: Json) -> None:
         start = item["current_period_start"]
         end = max(start, min(item["current_period_end"], invoice["created"]))
         invoice.update(period_start=start, period_end=end)
-        for line in invoice["lines"]["data"] if objects.is_metered(item["price"]) else ():
-            if (line["parent"]["subscription_item_details"] or {}).get("subscription_item") == item[
-                "id"
-            ]:
+        for line in invoice["lines"]["data"]:
+            if objects.is_metered(item["price"]) and objects.item_billed_by(line) == item["id"]:
                 line["period"] = {"start": start, "end": end}
+
+
+def _without_card(subscription: Json) -> str:
+    return str(subscription["trial_settings"]["end_behavior"]["missing_payment_method"])
 
 
 def _latest_invoice(subscription: Json) -> str:

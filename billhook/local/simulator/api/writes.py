@@ -4,11 +4,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
-from billhook.local.simulator.account.records import Declined, Impossible
+from billhook.local.simulator.account.records import Declined, Impossible, TooOften
 from billhook.local.simulator.api import parameters
 from billhook.local.simulator.api.expansion import check_paths, expanded
 from billhook.local.simulator.api.form import Form
 from billhook.local.simulator.events import API_VERSION, Json
+from billhook.local.simulator.faults import too_many
 from billhook.local.simulator.wire import ApiError, Call, accept
 
 Write = TypeVar("Write", bound=Callable[..., str | Json])
@@ -56,6 +57,8 @@ def refusing() -> Iterator[None]:
     """Turn what the account refuses in the block into the API's error."""
     try:
         yield
+    except TooOften as error:
+        raise too_many("resource-specific", str(error)) from None
     except Impossible as error:
         status = 402 if isinstance(error, Declined) else 400
         raise ApiError(status, str(error), **error.details) from None

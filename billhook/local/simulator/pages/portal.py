@@ -6,8 +6,7 @@ A form names its action under the subscription's id, and an item's new plan and 
 
 from billhook.local.simulator.account import Account, Impossible, objects
 from billhook.local.simulator.account.cards import CARDS
-from billhook.local.simulator.account.changes import Change
-from billhook.local.simulator.account.schedules import phase_item
+from billhook.local.simulator.account.portal import can_change
 from billhook.local.simulator.account.subscriptions import period_end
 from billhook.local.simulator.events import Json
 from billhook.local.simulator.pages import html
@@ -46,73 +45,27 @@ def _running(account: Account, session: Json) -> list[Json]:
 
 def _act(account: Account, subscription: Json, form: dict[str, str]) -> None:
     id, action = subscription["id"], form.get(subscription["id"])
-    if action == "cancel":
-        account.cancel_subscription(id)
+    if action in ("cancel", "cancel_at_period_end"):
+        account.portal_cancel(id, now=action == "cancel")
     elif action == "change_at_period_end":
-        items = _chosen_items(account, subscription, form)
-        account.change_at_period_end(id, [phase_item(i["price"], i.get("quantity")) for i in items])
+        account.portal_change_later(id, _chosen_items(account, subscription, form))
     elif action == "change":
-        fields = {"items": _chosen_items(account, subscription, form)}
-        change = Change(fields, proration="always_invoice", payment="error_if_incomplete")
-        account.change_subscription(id, change)
-        _drop_schedule(account, subscription)
-    elif action == "cancel_at_period_end":
-        _drop_schedule(account, subscription)
-        account.cancel_at_period_end(id, portal=True)
+        account.portal_change_now(id, _chosen_items(account, subscription, form))
     elif action == "keep":
-        _drop_schedule(account, subscription)
-        account.change_subscription(id, Change(account.plan_to_end(subscription, None)))
-
-
-def _drop_schedule(account: Account, subscription: Json) -> None:
-    if subscription["schedule"]:
-        account.release_schedule(subscription["schedule"], keep_end=True)
+        account.portal_keep(id)
 
 
 def _chosen_items(account: Account, subscription: Json, form: dict[str, str]) -> list[Json]:
-    if not _can_change(subscription):
-        raise Impossible("This subscription cannot be changed now.")
     items = []
     for item in subscription["items"]["data"]:
-        price = form.get(f"price.{item['id']}", item["price"]["id"])
-        if price not in _plans(account, subscription, item):
+        price = account.prices.get(form.get(f"price.{item['id']}", item["price"]["id"]))
+        if not price:
             raise Impossible("That plan is not on offer.")
-        chosen = item | {"price": account.prices[price]}
-        if "quantity" in item:
-            chosen["quantity"] = html.number(
-                form.get(f"quantity.{item['id']}", str(item["quantity"]))
-            )
-            if not chosen["quantity"]:
-                raise Impossible("The number of seats must be 1 or more.")
+        chosen = item | {"price": price}
+        if "quantity" in item and (seats := form.get(f"quantity.{item['id']}")):
+            chosen["quantity"] = html.number(seats) or 0
         items.append(chosen)
-    if len({item["price"]["id"] for item in items}) < len(items):
-        raise Impossible("A plan can be in a subscription only once.")
     return items
-
-
-def _can_change(subscription: Json) -> bool:
-    running = subscription["status"] in ("active", "past_due", "trialing")
-    return running and not subscription["cancel_at"]
-
-
-def _plans(account: Account, subscription: Json, item: Json) -> dict[str, str]:
-    """The prices that an item can have: its own, and the active ones that fit the subscription."""
-    own, currency = item["price"], subscription["currency"]
-    alone = len(subscription["items"]["data"]) == 1
-
-    def fits(price: Json) -> bool:
-        if not (
-            price["active"] and price["recurring"] and account.products[price["product"]]["active"]
-        ):
-            return False
-        return (
-            currency in (price["currency"], *account.currency_options.get(price["id"], ()))
-            and objects.is_metered(price) == objects.is_metered(own)
-            and (alone or objects.period_of(price) == objects.period_of(own))
-        )
-
-    offered = (own, *filter(fits, account.prices.values()))
-    return {price["id"]: _describe(account, price, currency) for price in offered}
 
 
 def _describe(account: Account, price: Json, currency: str, quantity: int | None = None) -> str:
@@ -152,7 +105,7 @@ def _subscription(account: Account, subscription: Json, proposed: dict[str, Json
             for i in phase["items"]
         )
         body.append(html.text(f"From {html.day(phase['start_date'])}: {' and '.join(coming)}."))
-    if _can_change(subscription):
+    if can_change(subscription):
         controls = [
             control
             for item in items
@@ -164,7 +117,9 @@ def _subscription(account: Account, subscription: Json, proposed: dict[str, Json
 
 
 def _controls(account: Account, subscription: Json, item: Json, proposed: Json) -> list[str]:
-    plans, price = _plans(account, subscription, item), proposed.get("price") or item["price"]["id"]
+    offered, currency = account.plans_on_offer(subscription, item), subscription["currency"]
+    plans = {each["id"]: _describe(account, each, currency) for each in offered}
+    price = proposed.get("price") or item["price"]["id"]
     controls = [html.select("Plan", f"price.{item['id']}", plans, price)]
     if "quantity" in item:
         seats = proposed.get("quantity") or item["quantity"]

@@ -68,8 +68,10 @@ def _next_invoice(call: Call, form: Form, id: str) -> Json | None:
     if form["cancel_now"]:
         twin.end_subscription(id, prorate=form["proration_behavior"] != "none", invoice_now=True)
     elif form.given:
-        change = subscriptions.change_of(call, form, subscription)
-        twin.change_subscription(id, replace(change, payment="default_incomplete"))
+        prorates = form.pick("items", "trial_end") and form["proration_behavior"] != "none"
+        if form["proration_date"] and not prorates:
+            raise form.refusal("proration_date", "it needs items or trial_end, and prorations.")
+        twin.rehearse_change(id, subscriptions.change_of(call, form, subscription))
     made = subscription["latest_invoice"]
     return twin.invoices[made] if made != before else twin.rehearse_renewal(id)
 

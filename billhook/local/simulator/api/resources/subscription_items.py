@@ -43,10 +43,9 @@ def _holder(call: Call, id: str) -> Json:
 
 def _change(call: Call, form: Form, subscription: Json, which: Json) -> Json:
     """Make the change, and return the item: as it would be, if it is new and awaits payment."""
-    how = Form(
-        form.pick("payment_behavior", "proration_behavior", "proration_date") | {"items": []}
-    )
-    change = subscriptions.change_of(call, how, subscription, [Form(form.given | which)])
+    how = form.pick("payment_behavior", "proration_behavior", "proration_date")
+    item = form.pick(*form.given.keys() - {*how, "expand", "subscription"}) | which
+    change = subscriptions.change_of(call, Form(how | {"items": []}), subscription, [Form(item)])
     call.live.change_subscription(subscription["id"], change)
     added = change.fields["items"][-1]
     held = (item for item in subscription["items"]["data"] if item["id"] == (which or added)["id"])

@@ -1,26 +1,23 @@
 """Subscription schedules, made from a running subscription."""
 
-from billhook.local.simulator.account import periods
-from billhook.local.simulator.account.schedules import phase_item
+from billhook.local.simulator.account import objects, periods
+from billhook.local.simulator.account.schedules import MAX_PHASES, phase_item
 from billhook.local.simulator.api.form import Form
 from billhook.local.simulator.api.parameters import not_simulated
-from billhook.local.simulator.api.resources import coupons, prices, subscriptions
+from billhook.local.simulator.api.resources import (
+    coupons,
+    payment_methods,
+    prices,
+    subscriptions,
+    tax_rates,
+)
 from billhook.local.simulator.api.writes import Writes
 from billhook.local.simulator.events import Json
 from billhook.local.simulator.wire import Call
 
 writes = Writes("subscription_schedule")
 
-_UNPLAYED = (
-    "default_settings",
-    *(
-        f"phases.{name}"
-        for name in (
-            *("add_invoice_items", "automatic_tax", "collection_method", "default_payment_method"),
-            *("default_tax_rates", "items.discounts", "items.tax_rates", "trial"),
-        )
-    ),
-)
+_UNPLAYED = ("default_settings", "phases.add_invoice_items", "phases.items.discounts")
 
 
 @writes.on("POST /v1/subscription_schedules", "SubscriptionScheduleCreate")
@@ -78,40 +75,66 @@ def _phases(call: Call, form: Form, schedule: Json) -> list[Json]:
             raise given.refusal("start_date", "the start of the present phase cannot be changed.")
         phases.append(phase := _phase(call, given, subscription, start, now))
         start = phase["end_date"]
-    phases = [phase for phase in phases if phase["end_date"] > max(now, present["start_date"])]
-    if not phases or phases[0]["start_date"] not in (present["start_date"], now):
+    if present["start_date"] not in (phase["start_date"] for phase in phases):
         raise form.refusal("phases", "the start of the present phase cannot be changed.")
+    phases = [phase for phase in phases if phase["end_date"] > max(now, present["start_date"])]
+    if not 0 < len(phases) <= MAX_PHASES:
+        raise form.refusal("phases", f"give from 1 to {MAX_PHASES} present and future phases.")
     return phases
 
 
 def _phase(call: Call, form: Form, subscription: Json, start: int, now: int) -> Json:
-    held = {item["price"]["id"] for item in subscription["items"]["data"]}
-    items, currency = form.each("items"), subscription["currency"]
-    sold = [
-        prices.recurring(call, item, item["price"] if item["price"] in held else None)
-        for item in items
-    ]
-    prices.check_together(call, form, "items", sold, currency)
+    customer, currency = subscription["customer"], subscription["currency"]
+    items = [_item(call, each, subscription) for each in form.each("items")]
+    prices.check_together(call, form, "items", [item["price"] for item in items], currency)
     form.at_most_one("duration", "end_date")
-    form.choice("billing_cycle_anchor", "automatic")
     form.choice("currency", currency)
-    form.choice("trial_end", subscription["trial_end"])
     lasts = form.nested("duration")
     every = lasts.given | {"interval_count": lasts.integer("interval_count", 1, 1000) or 1}
     end = now if form["end_date"] == "now" else form.time("end_date", start)
-    wanted = [phase_item(p, subscriptions.quantity(i, 1)) for p, i in zip(sold, items, strict=True)]
-    amount = sum(
-        call.live.unit_amount(p, currency) * i.get("quantity", 0)
-        for p, i in zip(sold, wanted, strict=True)
-    )
-    customer, discounts = subscription["customer"], subscription["discounts"]
+    end = end or periods.after(start, every if form["duration"] else items[0]["price"]["recurring"])
+    amount = sum(call.live.unit_amount(i["price"], currency) * i.get("quantity", 0) for i in items)
+    unset = {"automatic_tax": objects.automatic_tax(), "default_tax_rates": []}
+    plain = ("billing_cycle_anchor", "collection_method", "description", "invoice_settings")
     return {
-        "discounts": coupons.offers(call, form, customer, currency, amount, discounts),
-        "end_date": end
-        or periods.after(start, every if form["duration"] else sold[0]["recurring"]),
-        "items": wanted,
-        "metadata": form.metadata(),
+        **unset | tax_rates.settings(call, form),
+        **{name: form[name] for name in plain},
+        "currency": currency,
+        "default_payment_method": payment_methods.saved(
+            call, form, "default_payment_method", customer
+        ),
+        "discounts": coupons.offers(
+            call, form, customer, currency, amount, subscription["discounts"]
+        ),
+        "end_date": end,
+        "items": list(map(phase_item, items)),
+        "metadata": {key: value or "" for key, value in (form["metadata"] or {}).items()}
+        | form.metadata(),
         "proration_behavior": form["proration_behavior"] or "create_prorations",
         "start_date": start,
-        "trial_end": form["trial_end"],
+        "trial_end": _trial_end(form, subscription, start, end),
     }
+
+
+def _item(call: Call, form: Form, subscription: Json) -> Json:
+    held = {item["price"]["id"] for item in subscription["items"]["data"]}
+    price = prices.recurring(call, form, form["price"] if form["price"] in held else None)
+    return {
+        "metadata": form.metadata(),
+        "price": price,
+        "tax_rates": tax_rates.listed(call, form),
+        **subscriptions.seats(form, price, 1),
+    }
+
+
+def _trial_end(form: Form, subscription: Json, start: int, end: int) -> int | None:
+    """The end of a phase's trial, which can only be the one that the subscription has."""
+    if not (trial_end := end if form["trial"] else form["trial_end"]) or trial_end == "now":
+        return None
+    if form["billing_cycle_anchor"] == "phase_start":
+        raise form.refusal("billing_cycle_anchor", "a phase with a trial cannot have phase_start.")
+    if not start <= trial_end <= end:
+        raise form.refusal("trial_end", "it must be within the phase.")
+    if trial_end != subscription["trial_end"]:
+        raise not_simulated(form.param("trial_end"), "for another trial than the subscription's")
+    return int(trial_end)

@@ -18,11 +18,14 @@ writes = Writes("subscription")
 MAX_TRIAL_DAYS = 730
 
 _UNPLAYED = ("add_invoice_items.discounts", "default_source", "items.discounts")
-# All that may come with `pending_if_incomplete`.
+# All that may come with `pending_if_incomplete`, and all that each of its items may have.
 _MAY_WAIT = {
-    *("billing_cycle_anchor", "discounts", "expand", "items", "metadata", "off_session"),
+    *("billing_cycle_anchor", "discounts", "expand", "items", "metadata"),
     *("payment_behavior", "proration_behavior", "proration_date", "trial_end"),
 }
+_ITEMS_MAY_WAIT = {"id", "plan", "price", "price_data", "quantity"}
+_WHILE_INCOMPLETE = {"default_payment_method", "default_source", "expand", "metadata"}
+_MANAGED_BY_STRIPE = ("automatic_tax", "collection_method", "default_tax_rates", "payment_behavior")
 
 
 @writes.on("POST /v1/subscriptions", "SubscriptionCreate", unplayed=_UNPLAYED)
@@ -32,7 +35,7 @@ def create(call: Call, form: Form) -> str:
         raise form.refusal("payment_behavior", "only an update can be pending.")
     items, extras = form.each("items"), form.each("add_invoice_items")
     sold = [prices.recurring(call, item) for item in items]
-    seats = [quantity(item, 1) for item in items]
+    counts = [quantity(item, 1) for item in items]
     currency = prices.check_together(call, form, "items", sold, form.currency())
     add_ons = [_add_on(call, each, currency) for each in extras]
     now, every = call.live.now(customer), sold[0]["recurring"]
@@ -43,7 +46,7 @@ def create(call: Call, form: Form) -> str:
         fields.get("trial_end")
         or periods.around(fields.get("billing_cycle_anchor", now), every, now)[1]
     )
-    amount = sum(call.live.unit_amount(p, currency) * n for p, n in zip(sold, seats, strict=True))
+    amount = sum(call.live.unit_amount(p, currency) * n for p, n in zip(sold, counts, strict=True))
     start = Start(
         fields | {"currency": currency} | _end(call, form, {"customer": customer}, first_end),
         items=[_item_fields(call, item, {}) for item in items],
@@ -56,7 +59,7 @@ def create(call: Call, form: Form) -> str:
         start,
         form["payment_behavior"] or "allow_incomplete",
         prices=[price["id"] for price in sold],
-        quantity=seats,
+        quantity=counts,
         metadata=form.metadata(),
     )
 
@@ -95,13 +98,14 @@ def change_of(
     call: Call, form: Form, subscription: Json, items: list[Form] | None = None
 ) -> Change:
     """The change that an update's form asks for, checked in full before any of it is made."""
-    _check_changeable(form, subscription)
+    items = items or form.each("items")
+    _check_changeable(form, subscription, items)
     customer, held = subscription["customer"], subscription["items"]["data"]
     now, currency = call.live.now(customer), subscription["currency"]
     fields = _settings(call, form, customer, subscription) | {
         "metadata": form.metadata(subscription["metadata"])
     }
-    if items := items or form.each("items"):
+    if items:
         held = fields["items"] = _changed_items(call, subscription, items)
         prices.check_together(call, form, "items", [item["price"] for item in held], currency)
     if "pause_collection" in form:
@@ -114,6 +118,8 @@ def change_of(
     restart = form.nested("billing_cycle_anchor").choice("type", "now", "unchanged") == "now"
     if restart and subscription["status"] == "trialing" and not ends_trial:
         raise form.refusal("billing_cycle_anchor", "a trial must end first. Set trial_end to now.")
+    if restart and form["proration_date"]:
+        raise form.refusal("proration_date", "it cannot come with a billing_cycle_anchor of now.")
     fields |= _end(call, form, subscription, period_end(subscription))
     fields |= _feedback(form, subscription | fields)
     amount = sum(call.live.unit_amount(i["price"], currency) * i.get("quantity", 0) for i in held)
@@ -129,7 +135,10 @@ def change_of(
 
 
 def beginning(form: Form, now: int, every: Json) -> Json:
-    """A new subscription's trial or anchor, which Checkout asks for in the same way."""
+    """A new subscription's billing mode and trial or anchor. Checkout asks for them alike."""
+    mode = form.nested("billing_mode")
+    mode.nested("flexible").choice("proration_discounts", "included")
+    fields = {"billing_mode": mode.pick("type")} if mode["type"] else {}
     form.at_most_one("trial_end", "trial_period_days")
     days, anchor = (
         form.integer("trial_period_days", 0, MAX_TRIAL_DAYS),
@@ -142,8 +151,8 @@ def beginning(form: Form, now: int, every: Json) -> Json:
         other = "billing_cycle_anchor" if anchor else "backdate_start_date"
         raise not_simulated(form.param(other), "with a trial")
     if form.time("billing_cycle_anchor", now - 1, periods.after(now, every)):
-        return {"billing_cycle_anchor": anchor}
-    return {"trial_end": trial_end} if trial_end else {}
+        return fields | {"billing_cycle_anchor": anchor}
+    return fields | {"trial_end": trial_end} if trial_end else fields
 
 
 def trial_settings(form: Form) -> Json:
@@ -158,23 +167,32 @@ def quantity(item: Form, default: int) -> int:
     return default if given is None else given
 
 
-def _check_changeable(form: Form, subscription: Json) -> None:
-    if subscription["status"] in ENDED:
+def seats(item: Form, price: Json, default: int) -> Json:
+    """An item's `quantity`, which a metered price does not have."""
+    if not objects.is_metered(price):
+        return {"quantity": quantity(item, default)}
+    if item["quantity"] is not None:
+        raise item.refusal("quantity", "a metered price has no quantity.")
+    return {}
+
+
+def _check_changeable(form: Form, subscription: Json, items: list[Form]) -> None:
+    status = subscription["status"]
+    if status in ENDED:
         raise Impossible(
             "A canceled subscription can change only its cancellation_details and metadata."
         )
-    if form["payment_behavior"] == "pending_if_incomplete" and (
-        rest := form.given.keys() - _MAY_WAIT
-    ):
-        raise form.refusal(min(rest), "it cannot be part of a pending update.")
-    if subscription["status"] in ("incomplete", "paused") and (
-        billed := form.pick(
-            "billing_cycle_anchor",
-            "trial_end",
-            *(["items"] if subscription["status"] == "incomplete" else []),
-        )
-    ):
-        raise form.refusal(min(billed), f"the subscription is {subscription['status']}.")
+    if status == "incomplete" and (rest := form.given.keys() - _WHILE_INCOMPLETE):
+        raise form.refusal(min(rest), "the subscription is incomplete.")
+    if status == "paused" and (billed := form.pick("billing_cycle_anchor", "trial_end")):
+        raise form.refusal(min(billed), "the subscription is paused.")
+    managed = (subscription["managed_payments"] or {}).get("enabled")
+    if managed and (given := form.pick(*_MANAGED_BY_STRIPE)):
+        raise form.refusal(min(given), "the subscription was made with Managed Payments.")
+    if form["payment_behavior"] == "pending_if_incomplete":
+        for each, allowed in ((form, _MAY_WAIT), *((item, _ITEMS_MAY_WAIT) for item in items)):
+            if rest := each.given.keys() - allowed:
+                raise each.refusal(min(rest), "it cannot be part of a pending update.")
     if subscription["schedule"] and (ending := form.pick("cancel_at", "cancel_at_period_end")):
         raise form.refusal(min(ending), "the subscription has a schedule. Change or release that.")
 
@@ -242,9 +260,8 @@ def _changed_items(call: Call, subscription: Json, changes: list[Form]) -> list[
             item = call.live.new_item(subscription, price)
         kept = item.get("quantity", 1) if change["id"] and price["id"] == item["price"]["id"] else 1
         item = item | _item_fields(call, change, item["metadata"]) | {"price": price}
-        items[item["id"]] = item | {"quantity": quantity(change, kept)}
-        if objects.is_metered(price):
-            del items[item["id"]]["quantity"]
+        item.pop("quantity", None)
+        items[item["id"]] = item | seats(change, price, kept)
         if change["deleted"]:
             del items[item["id"]]
     return list(items.values())
