@@ -187,6 +187,7 @@ class Changes(PendingUpdates):
         old, new = stored["items"]["data"], fields["items"]["data"]
         other_interval = objects.period_of(old[0]["price"]) != objects.period_of(new[0]["price"])
         start: int | None = None
+        new_period: bool
         if trial_end := fields.get("trial_end"):
             fields["billing_cycle_anchor"], start = trial_end, old[0]["current_period_start"]
             if new_period := status != "trialing":

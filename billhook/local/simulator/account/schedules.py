@@ -262,7 +262,9 @@ class Schedules(Changes):
 
 def phase_item(item: Json) -> Json:
     """A subscription's item as a phase holds it."""
-    copied = {name: item[name] for name in ("metadata", "quantity", "tax_rates") if name in item}
+    copied: Json = {
+        name: item[name] for name in ("metadata", "quantity", "tax_rates") if name in item
+    }
     return {"price": item["price"]["id"], **copied}
 
 
