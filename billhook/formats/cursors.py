@@ -111,6 +111,24 @@ class ReviewCursor(Cursor, frozen=True, kw_only=True):
     unfinished: ScanPosition | None = None
 
 
+class ListPosition(Struct, frozen=True, kw_only=True):
+    after: str | None = None
+
+
+class CapturesCursor(Cursor, frozen=True, kw_only=True):
+    name: ClassVar[str] = "captures"
+
+    unfinished: ListPosition | None = None
+
+
+class ErasuresCursor(Cursor, frozen=True, kw_only=True):
+    name: ClassVar[str] = "erasures"
+
+    checked_until: datetime | None = None
+    unfinished: datetime | None = None
+    """When the pass under way began."""
+
+
 class EndpointCursor(Cursor, frozen=True, kw_only=True):
     """What was last seen of the endpoint. Without `started_at`, the next run looks again."""
 

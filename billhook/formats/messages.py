@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from billhook.errors import UnreadableMessage
 from billhook.formats.claims import Claim
 from billhook.formats.events import AccountPath, Event, Id
-from billhook.formats.routes import HISTORY_PREFIX, REPAIR, REVIEW_PREFIX, ROUTES, UPCOMING
+from billhook.formats.routes import CAPTURE, HISTORY_PREFIX, REPAIR, REVIEW_PREFIX, ROUTES, UPCOMING
 
 FORMAT = 1
 RENEWAL_TYPES = (
@@ -87,6 +87,11 @@ class Message(Struct, frozen=True, kw_only=True, omit_defaults=True):
     ) -> Self:
         """Ask for something to be read again, because its row is from other rules."""
         return cls._own(REVIEW_PREFIX + kind, "repair", account, id, now)
+
+    @classmethod
+    def capture(cls, account: str | None, intent_id: str, now: datetime) -> Self:
+        """Ask for a pending order to be synced, because its payment is no longer pending."""
+        return cls._own(CAPTURE, "repair", account, intent_id, now)
 
     @classmethod
     def checkout_return(cls, account: str | None, session_id: str, now: datetime) -> Self:

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple, Protocol, assert_never
 THIN_PREFIX = "v1."
 OWN_PREFIX = "billhook."
 REPAIR = f"{OWN_PREFIX}repair"
+CAPTURE = f"{OWN_PREFIX}capture"
 HISTORY_PREFIX = f"{OWN_PREFIX}history."
 UPCOMING = "invoice.upcoming"
 REVIEW_PREFIX = f"{OWN_PREFIX}review."
@@ -182,11 +183,13 @@ def _routes_to(subject: SubjectKind) -> dict[str, Route]:
                 "payment_intent.payment_failed": intent("failed"),
                 # The authorisation was released, or has expired.
                 "payment_intent.canceled": intent("failed"),
+                # The reconciler saw that an authorised payment was captured or released.
+                CAPTURE: payment("intent"),
                 # `backfill --history`, for a payment with refunds or disputes,
                 f"{HISTORY_PREFIX}payment": payment("intent"),
                 # and for one made without a Checkout.
                 f"{HISTORY_PREFIX}intent": payment("intent"),
-                # The review found an order whose refunds an older release may have dropped.
+                # The review found an order without a Checkout that is stored wrong.
                 f"{REVIEW_PREFIX}payment": payment("intent"),
             }
         case _:

@@ -52,7 +52,7 @@ BY_CUSTOMER = Index("by_customer", "customer_key", "at")
 LOG_INDEXES = (BY_DAY, BY_TYPE, BY_CUSTOMER)
 
 BY_LIST = Index("by_list", "list_key", "list_order")
-"""Sparse: an account's live subscriptions by age, the connected accounts, and customers' past."""
+"""Sparse: live subscriptions, customers' past, connected accounts, pending payments, erasures."""
 BY_USER = Index("by_user", "user_key", "user_order")
 """Sparse: a user's subscriptions, orders and invoices, each kind by age."""
 STATE_INDEXES = (BY_LIST, BY_USER)

@@ -1,5 +1,6 @@
 """The Log table: what became of each event, and the changes, which are both outbox and history."""
 
+import json
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -55,6 +56,22 @@ class Log:
                 UpdateExpression="ADD duplicates :one",
                 ConditionExpression="attribute_exists(processed_at)",
                 ExpressionAttributeValues={":one": {"N": "1"}},
+            )
+
+    def delete_change(self, account: str | None, change_id: str) -> None:
+        key = address(Key("change", account, change_id).pk)
+        self.table.client.delete_item(TableName=self.table.name, Key=key)
+
+    def delete_payload(self, account: str | None, event_id: str) -> None:
+        """Remove an event's kept payload, unless its row has expired."""
+        client = self.table.client
+        with suppress(client.exceptions.ConditionalCheckFailedException):
+            client.update_item(
+                TableName=self.table.name,
+                Key=address(Key("event", account, event_id).pk),
+                UpdateExpression="REMOVE #message.payload",
+                ConditionExpression="attribute_exists(pk)",
+                ExpressionAttributeNames={"#message": "message"},
             )
 
     def event_request(self, row: EventRow) -> "PutTypeDef":
@@ -116,6 +133,13 @@ class Log:
 
 
 _KINDS: dict[type, Kind] = {EventRow: "event", ChangeRow: "change"}
+
+
+def texts_in(document: str) -> list[tuple[str, str]]:
+    """List each key in a JSON document, at any depth, that has text as its value, with the text."""
+    pairs: list[tuple[str, object]] = []
+    json.loads(document, object_pairs_hook=pairs.extend)
+    return [(key, value) for key, value in pairs if isinstance(value, str)]
 
 
 def _indexed(key: Key, type: str, customer_id: str | None, at: datetime) -> dict[str, object]:

@@ -1,6 +1,6 @@
 """The State table, and the transaction that writes it together with the Log."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -32,9 +32,12 @@ from billhook.formats.rows import (
 from billhook.formats.schema import BLANK, BY_LIST, BY_USER, Key, digest, user_list
 from billhook.models import Invoice, Order, Subscription
 from billhook.store.accounts import Accounts
+from billhook.store.attributes import from_item
 from billhook.store.log import Log
+from billhook.store.pending import PendingPayments, list_keys
 from billhook.store.renewals import Renewals
 from billhook.store.table import Table, address, sortable, unchanged_since
+from billhook.store.upgrade import upgraded
 from billhook.system.clock import Clock
 
 if TYPE_CHECKING:
@@ -43,6 +46,7 @@ if TYPE_CHECKING:
 
 Row = TypeVar("Row", bound=StateRow)
 _OWNED, _OWNERLESS = "owned", "ownerless"
+_ERASURES = "erasures"
 
 
 class Store:
@@ -52,6 +56,7 @@ class Store:
         self.state = Table(client, state_table, clock)
         self.log = Log(Table(client, log_table, clock))
         self.accounts = Accounts(self.state)
+        self.pending = PendingPayments(self.state)
         self.renewals = Renewals(self.log.table)
         self._prefetched: dict[tuple[type, str], Any] = {}
 
@@ -105,6 +110,14 @@ class Store:
         rows = self.get_many(ErasureRow, account, named)
         return {named[id]: row for id, row in rows.items()}
 
+    def erasures_since(self, time: datetime) -> list[ErasureRow]:
+        """Return the erasures of every account from this time on, by the index."""
+        pages = self.state.pages(BY_LIST, _ERASURES, sortable(time))
+        return [row for pks in pages for row in self.state.get_many(pks, ErasureRow)]
+
+    def put_erasure(self, account: str | None, row: ErasureRow) -> None:
+        self.state.put(Key("erasure", account, row.id), row, index_keys(account, row))
+
     def commit(
         self, account: str | None, commit: Commit, *, mark: EventRow | None = None, publish: bool
     ) -> None:
@@ -114,7 +127,11 @@ class Store:
         read, and `CommitCollided` if only another row was, or DynamoDB was busy.
         """
         fences = [self.log.event_request(mark)] if mark else []
-        fences += [self._put_request(account, r) for r in (commit.subject, commit.payment) if r]
+        fences += [self._put_request(account, commit.subject)] if commit.subject else []
+        if commit.payment:
+            is_pending = isinstance(commit.subject, OrderRow) and commit.subject.status == "pending"
+            keys = list_keys(commit.payment) if is_pending else {}
+            fences.append(self._put_request(account, commit.payment, keys))
         puts = [
             *fences,
             *(self._put_request(account, row) for row in (*commit.rows, *commit.packs)),
@@ -161,24 +178,22 @@ class Store:
             for row in self.state.get_many((pk for pk in pks if pk.startswith(f"{name}#")), kind)
         ]
 
-    def add_to_indexes(self, account: str | None, row: StateRow, item: dict[str, Any]) -> None:
-        """Give a stored row the index keys that its `item`, from an older release, lacks."""
-        keys = {name: key for name, key in index_keys(account, row).items() if name not in item}
-        if not keys:
+    def migrate(self, account: str | None, row: StateRow, item: dict[str, Any]) -> None:
+        """Store a sale or subscription again if its `item` has an old shape or lacks an index key.
+
+        Its version stays, since to a reader nothing changes.
+        """
+        if not isinstance(row, OwnedRow):
             return
+        stored, keys = from_item(item), index_keys(account, row)
+        if keys.keys() <= stored.keys() and upgraded(stored, type(row)) == stored:
+            return
+        key = Key(ROW_KINDS[type(row)], account, row.id)
+        put: Any = self.state.put_request(key, row, keys)
         try:
-            self.state.client.update_item(
-                TableName=self.state.name,
-                Key=address(item["pk"]["S"]),
-                UpdateExpression="SET " + ", ".join(f"{name} = :{name}" for name in keys),
-                ConditionExpression="version = :read",
-                ExpressionAttributeValues={
-                    ":read": item["version"],
-                    **{f":{name}": {"S": key} for name, key in keys.items()},
-                },
-            )
+            self.state.client.put_item(**put, **unchanged_since(row.version))
         except ClientError as error:
-            # Another writer has come between. If that has not indexed it, the next review does.
+            # Whoever has written it since has stored it in today's shape.
             if not _classify_error(error.response, fences=1):
                 raise
 
@@ -187,7 +202,8 @@ class Store:
         erasure = self.erasures(account, [removed.id]).get(removed.id)
         if erasure and removed.version > erasure.version_floor:
             key = Key("erasure", account, erasure.id)
-            put = self.state.put_request(key, replace(erasure, last_version=removed.version))
+            row = replace(erasure, last_version=removed.version)
+            put = self.state.put_request(key, row, index_keys(account, row))
             yield {**put, **_erased_as_read(erasure.erased_at)}
 
     def _erasure_checks(self, account: str | None, commit: Commit) -> Iterator[dict[str, Any]]:
@@ -206,9 +222,12 @@ class Store:
         self,
         account: str | None,
         row: SubjectRow | UserRow | SubscriptionRow | PaymentRow | PackCount,
+        keys: Mapping[str, str] = {},
     ) -> "PutTypeDef":
         extra = sizes.shortened(row) if isinstance(row, AccessRow) else index_keys(account, row)
-        put = self.state.put_request(Key(ROW_KINDS[type(row)], account, row.id), row, extra)
+        put = self.state.put_request(
+            Key(ROW_KINDS[type(row)], account, row.id), row, {**extra, **keys}
+        )
         is_new = isinstance(row, UserRow) and row.version == row.first_version
         return {**put, **unchanged_since(0 if is_new else row.version - 1)}  # type: ignore[typeddict-item]
 
@@ -223,6 +242,8 @@ def _erased_as_read(erased_at: datetime | None) -> dict[str, Any]:
 
 def index_keys(account: str | None, row: StateRow) -> dict[str, str]:
     """Return the attributes that put a row into the State table's indexes."""
+    if isinstance(row, ErasureRow):
+        return {BY_LIST.partition_key: _ERASURES, BY_LIST.sort_key: sortable(row.erased_at)}
     keys = {}
     # Stripe's own list hides test-clock subscriptions, so the sweep must not expect them.
     if isinstance(row, Subscription) and row.live and not row.test_clock_id:

@@ -123,6 +123,7 @@ class PaymentIntent(Object, frozen=True, kw_only=True):
     status: str
     amount: int = 0
     amount_received: int | None = None
+    capture_method: str | None = None
     currency: str | None = None
     created: Timestamp = 0
     customer: str | Object | None = None

@@ -7,15 +7,26 @@ from typing import ClassVar, Generic, TypeVar
 from msgspec.structs import replace
 
 from billhook.errors import StripeNotFound, StripeRequestInvalid
-from billhook.formats.cursors import CatchUpCursor, HistoryCursor, ReviewCursor, SweepCursor
+from billhook.formats.cursors import (
+    CapturesCursor,
+    CatchUpCursor,
+    ErasuresCursor,
+    HistoryCursor,
+    ReviewCursor,
+    SweepCursor,
+)
 from billhook.functions.reconciler.run import Run
 from billhook.stripe.api import Scope
 from billhook.system.clock import Clock
 
 DAILY = timedelta(hours=23, minutes=30)
 """Short of a day, or the hourly schedule's jitter would make it 25 hours."""
+LONGEST_SYNC = timedelta(minutes=16)
+"""No function runs for longer."""
 
-Pass = TypeVar("Pass", CatchUpCursor, SweepCursor, HistoryCursor, ReviewCursor)
+Pass = TypeVar(
+    "Pass", CatchUpCursor, SweepCursor, HistoryCursor, ReviewCursor, CapturesCursor, ErasuresCursor
+)
 
 
 class Allowance:

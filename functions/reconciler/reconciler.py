@@ -14,8 +14,10 @@ from billhook.errors import ReconcileFailed, SecretNotSet
 from billhook.formats.metrics import Metric
 from billhook.formats.reconcile_call import ReconcileReport, ReconcileRequest, Task
 from billhook.formats.settings import ReconcilerSettings
+from billhook.functions.reconciler.captures import Captures
 from billhook.functions.reconciler.catch_up import CatchUp
 from billhook.functions.reconciler.endpoint import check_endpoint
+from billhook.functions.reconciler.erasures import Erasures
 from billhook.functions.reconciler.history import History, Orders
 from billhook.functions.reconciler.job import Job
 from billhook.functions.reconciler.review import Review
@@ -78,10 +80,11 @@ class Reconciler:
         endpoint = check_endpoint(run, self._webhook_urls)
         report.endpoint_disabled = endpoint.disabled
         catch_up, sweep, review = CatchUp(run, thin=endpoint.thin), Sweep(run), Review(run)
+        repairs: list[Job[Any]] = [sweep, review, Captures(run), Erasures(run)]
         jobs_of: dict[Task | None, list[Job[Any]]] = {
-            None: [catch_up, sweep, review, *([Orders(run)] if run.policy.past_sales else [])],
+            None: [catch_up, *repairs, *([Orders(run)] if run.policy.past_sales else [])],
             "catch_up": [catch_up],
-            "sweep": [sweep, review],
+            "sweep": repairs,
             "orders": [Orders(run)],
             "history": [History(run)],
         }

@@ -7,7 +7,7 @@ change of settings or release every row is looked at, and otherwise the newly sy
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any
 
 from msgspec.structs import replace
@@ -22,10 +22,11 @@ from billhook.formats.rows import (
     InvoiceRow,
     OrderRow,
     OwnedRow,
+    PaymentRow,
     SubscriptionRow,
     UserRow,
 )
-from billhook.functions.reconciler.job import DAILY, Job
+from billhook.functions.reconciler.job import DAILY, LONGEST_SYNC, Job
 from billhook.rules import access, erasures, purchases
 from billhook.rules.erasures import Erasures
 from billhook.rules.fences import covers
@@ -35,8 +36,6 @@ from billhook.stripe.api import Scope
 SCANNED_ROWS = 500
 SMALL_TABLE = 5000
 """Up to so many rows are scanned in every run, which costs cents a month. More are, daily."""
-OVERLAP = timedelta(minutes=16)
-"""A row is dated by the start of its fetch, and no function runs for longer."""
 
 Reviewed = OwnedRow | CustomerRow | UserRow
 KINDS: dict[str, type[Reviewed]] = {**OWNED_KINDS, "customer": CustomerRow, "user": UserRow}
@@ -48,20 +47,21 @@ class Review(Job[ReviewCursor]):
     per_account = False
 
     def is_due(self, cursor: ReviewCursor, as_of: datetime) -> bool:
-        is_small = cursor.scanned <= SMALL_TABLE and (cursor.finished_at or LONG_AGO) < as_of
-        has_changed = cursor.settings != self.run.policy.row_settings
-        return (
-            (is_small and cursor.began_before(as_of))
-            or has_changed
-            or super().is_due(cursor, as_of)
-        )
+        if cursor.settings != self.run.policy.row_settings or super().is_due(cursor, as_of):
+            return True
+        last_began_at = cursor.started_at or LONG_AGO
+        if max(last_began_at, cursor.finished_at or LONG_AGO) >= as_of:
+            return False
+        is_small = cursor.scanned <= SMALL_TABLE
+        return is_small or bool(self.run.store.erasures_since(last_began_at - LONGEST_SYNC))
 
     def begin(self, scope: Scope, cursor: ReviewCursor) -> ReviewCursor:
         run, settings = self.run, self.run.policy.row_settings
         is_same = cursor.settings == settings
         if is_same and not run.requested and run.should_defer():
             return cursor
-        since = cursor.started_at - OVERLAP if cursor.started_at and is_same else None
+        # A row is dated by the start of its fetch.
+        since = cursor.started_at - LONGEST_SYNC if cursor.started_at and is_same else None
         return replace(cursor, unfinished=ScanPosition(settings=settings, since=since))
 
     def step(self, scope: Scope, cursor: ReviewCursor) -> ReviewCursor:
@@ -74,22 +74,31 @@ class Review(Job[ReviewCursor]):
         for account, rows in self._decoded(page["Items"]).items():
             due = [each for each in rows if self._needs_look(each, position.since)]
             self._review(account, due)
+            if not position.since:
+                self._list_pending(account, rows)
         scanned = position.scanned + len(page["Items"])
         if last_key := page.get("LastEvaluatedKey"):
             return replace(cursor, unfinished=replace(position, last_key=last_key, scanned=scanned))
         return replace(cursor, unfinished=None, settings=position.settings, scanned=scanned)
 
     def _decoded(self, items: list[dict[str, Any]]) -> dict[str | None, list[Any]]:
-        """Group a page's rows by account, and add each to the indexes that lack it."""
+        """Group a page's rows by account, and store those of an old shape in today's."""
         by_account = defaultdict(list)
         for item in items:
             # A row that cannot be opened is reported by whatever needs it.
             with suppress(UnknownFormat):
                 if kind := KINDS.get(item.get("kind", {}).get("S")):
                     account, row = item["account"].get("S"), decode(item, kind)
-                    self.run.store.add_to_indexes(account, row, item)
+                    self.run.store.migrate(account, row, item)
                     by_account[account].append(row)
         return by_account
+
+    def _list_pending(self, account: str | None, rows: list[Reviewed]) -> None:
+        """List the pending orders that were stored before their commit did that."""
+        for row in rows:
+            if isinstance(row, OrderRow) and row.status == "pending" and row.payment_intent_id:
+                payment = PaymentRow(id=row.payment_intent_id, order_id=row.id)
+                self.run.store.pending.add(account, payment)
 
     def _needs_look(self, row: Reviewed, since: datetime | None) -> bool:
         if isinstance(row, UserRow):

@@ -20,6 +20,7 @@ from billhook.formats.rows import (
 from billhook.formats.schema import Key
 from billhook.store.attributes import from_item, to_item
 from billhook.store.table import Table, decode
+from tests.functions.reconciler.world import World
 from tests.released.recorded import recorded
 
 
@@ -112,3 +113,15 @@ def test_a_row_of_today_with_empty_fields_is_not_taken_for_an_old_one(pk, kind, 
 def test_an_old_row_that_is_damaged_is_refused_by_name():
     with pytest.raises(UnknownFormat, match="order row is damaged"):
         decode(item("0.1.0", "order#-#cs_test_orders1", status=None), OrderRow)
+
+
+def test_the_review_removes_from_the_table_what_0_3_left_of_an_erased_order():
+    world = World()
+    erased = item("0.3.0", "order#-#cs_test_erased2", "_full")
+    world.dynamodb.put_item(TableName="state", Item=erased)
+
+    world.reconcile()
+
+    stored = world.dynamodb.tables["state"].get((erased["pk"]["S"], "-"))
+    assert "description" not in str(stored)
+    assert decode(stored, OrderRow) == decode(erased, OrderRow)
