@@ -107,7 +107,6 @@ class ReviewCursor(Cursor, frozen=True, kw_only=True):
     """The `SyncSettings.row_settings` under which the last pass was finished."""
     scanned: int = 0
     """How many rows that pass found."""
-    rolled_back_at: datetime | None = None
     unfinished: ScanPosition | None = None
 
 

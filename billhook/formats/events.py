@@ -108,7 +108,7 @@ def _event(envelope: _Envelope) -> Event:
     object_id, customer_id = _id(about.get("id")), _id(about.get("customer"))
     if route and route.object == "customer":
         customer_id = customer_id or object_id
-    if route and route.required and not object_id:
+    if route and route.needs_object and not object_id:
         raise NotAnEvent("not_an_event")
     claim = None
     if route and envelope.data:

@@ -140,7 +140,7 @@ class Message(Struct, frozen=True, kw_only=True, omit_defaults=True):
         except (msgspec.DecodeError, RecursionError):
             raise UnreadableMessage("The message is not one of billhook's.") from None
         route = ROUTES.get(message.type)
-        if route and route.required and not message.object_id:
+        if route and route.needs_object and not message.object_id:
             raise UnreadableMessage("The message names no object.")
         return message
 

@@ -58,10 +58,8 @@ class Route(NamedTuple):
     """The setting that turns it on."""
     style: Literal["snapshot", "thin"] | None = None
     """The one payload style in which to ask for it, if not in both."""
-    required: bool = False
-    """Whether every endpoint must send it. Without the others, catch-up finds their events."""
-    permissions: Permissions = "always"
-    """What its reads need. If the key lacks an optional group, the event is set aside."""
+    needs_object: bool = False
+    """Whether an event that names no object is malformed. Any other such event is passed over."""
 
 
 class Config(Protocol):
@@ -78,9 +76,9 @@ class Config(Protocol):
 def _routes_to(subject: SubjectKind) -> dict[str, Route]:
     match subject:
         case SubjectKind.CUSTOMER:
-            subscription = partial(Route, subject, "subscription", required=True)
+            subscription = partial(Route, subject, "subscription", needs_object=True)
             customer = partial(Route, subject, "customer")
-            features = partial(customer, setting="entitlements", permissions="entitlements")
+            features = partial(customer, setting="entitlements")
             summary = "entitlements.active_entitlement_summary"
             return {
                 # Made by Checkout, by the API or in the Dashboard.
@@ -95,14 +93,14 @@ def _routes_to(subject: SubjectKind) -> dict[str, Route]:
                 "customer.subscription.resumed": subscription("active"),
                 # Only the event says that it is time for the notice: no read shows it.
                 "customer.subscription.trial_will_end": subscription(
-                    coverable=False, required=False
+                    coverable=False, needs_object=False
                 ),
                 # A renewal is near. It has no id of its own, and no read shows it either.
-                UPCOMING: subscription(coverable=False, required=False),
+                UPCOMING: subscription(coverable=False, needs_object=False),
                 # Its metadata can name a user, whose next Checkout should then reuse it.
                 "customer.created": customer(),
                 # Its metadata can name another.
-                "customer.updated": customer(required=True),
+                "customer.updated": customer(needs_object=True),
                 # Checkout and the portal refuse its id from now on.
                 "customer.deleted": customer("deleted"),
                 # The features changed. Its thin twin does not say whose.
@@ -117,7 +115,7 @@ def _routes_to(subject: SubjectKind) -> dict[str, Route]:
                 f"{REVIEW_PREFIX}customer": customer(),
             }
         case SubjectKind.CHECKOUT:
-            session = partial(Route, subject, "session", required=True)
+            session = partial(Route, subject, "session", needs_object=True)
             return {
                 # An order, a subscriber or a saved card, and perhaps the user behind it.
                 "checkout.session.completed": session("pending"),
@@ -131,12 +129,12 @@ def _routes_to(subject: SubjectKind) -> dict[str, Route]:
         case SubjectKind.INVOICE:
             invoice = partial(Route, subject, "invoice")
             # Only a thin event needs the note read, to learn which invoice it is for.
-            note = Route(subject, "credit_note", coverable=False, permissions="credit_notes")
+            note = Route(subject, "credit_note", coverable=False)
             return {
                 # The only invoice event of an ordinary renewal.
-                "invoice.paid": invoice("paid", required=True),
+                "invoice.paid": invoice("paid", needs_object=True),
                 # One for each attempt, which is what dunning goes by.
-                "invoice.payment_failed": invoice("open", required=True),
+                "invoice.payment_failed": invoice("open", needs_object=True),
                 # 3-D Secure. The invoice reads like any other open one.
                 "invoice.payment_action_required": invoice("open", coverable=False),
                 # Sent by e-mail, so that a billing page shows it before it is paid.
@@ -150,11 +148,11 @@ def _routes_to(subject: SubjectKind) -> dict[str, Route]:
                 # Possible while the invoice is open.
                 "credit_note.voided": note,
                 # `backfill --history`.
-                f"{HISTORY_PREFIX}invoice": invoice(required=True),
+                f"{HISTORY_PREFIX}invoice": invoice(needs_object=True),
             }
         case SubjectKind.PAYMENT:
             # A sale's other fetches skip its refunds and disputes, so they can cover none of these.
-            payment = partial(Route, subject, coverable=False, permissions="after_sale")
+            payment = partial(Route, subject, coverable=False)
             intent = partial(payment, "intent", setting="payment_intents")
             return {
                 # Whole or partial. A card's has succeeded already.
@@ -197,13 +195,6 @@ def _routes_to(subject: SubjectKind) -> dict[str, Route]:
 
 
 ROUTES = {name: route for kind in SubjectKind for name, route in _routes_to(kind).items()}
-
-
-def is_optional(type: str, config: Config) -> bool:
-    """Return whether a stack works, if later, with an endpoint that does not send this type."""
-    route = ROUTES.get(type)
-    is_extra = route is not None and not route.required and not route.setting
-    return is_extra and type not in config.forward_events
 
 
 def route_for(type: str, config: Config) -> Route | None:
