@@ -11,7 +11,7 @@ from billhook.formats.rows import Story, SubscriptionRow
 from billhook.models import SubscriptionSummary
 from billhook.rules.context import ONLY_ONCE, Context
 
-KEPT_ENDINGS = 20
+UPDATED = "customer.subscription.updated"
 
 
 class Moment(NamedTuple):
@@ -27,7 +27,7 @@ def story_so_far(before: SubscriptionRow | None, row: SubscriptionRow, is_older:
     known = before or (row if is_older else None)
     if not known or known.status in ("incomplete", "incomplete_expired"):
         return Story()
-    return Story(started=True, endings=(known.ends_at,) if known.ends_at else ())
+    return Story(started=True)
 
 
 def told(
@@ -35,17 +35,29 @@ def told(
 ) -> tuple[Story, list[Moment]]:
     """Return the story with this row's moments, and those moments."""
     moments = list(_since(before, row)) if before and before.live and story.started else []
+    if has_just_ended(before, row, context):
+        moments.append(Moment("subscription.ended", ONLY_ONCE))
+    knew_its_end = story.started and _knew_its_end(before, row, context)
     if row.active and not story.started:
         story = replace(story, started=True)
         moments.append(Moment("subscription.started", ONLY_ONCE))
-    if story.started and row.live and row.ends_at and row.ends_at not in story.endings:
-        story = replace(story, endings=(*story.endings, row.ends_at)[-KEPT_ENDINGS:])
-        moments.append(Moment("subscription.ending", fact_of(row.ends_at)))
+    if story.started and row.live and row.ends_at and not knew_its_end:
+        moments.append(Moment("subscription.ending", str(row.version + 1)))
     if (renews_at := _announced_renewal(row, context)) and renews_at != story.renews_at:
         story = replace(story, renews_at=renews_at)
         fields = {"renews_at": renews_at}
         moments.append(Moment("subscription.renewing", fact_of(renews_at), fields))
     return story, moments
+
+
+def has_just_ended(before: SubscriptionRow | None, row: SubscriptionRow, context: Context) -> bool:
+    """Return whether it is canceled and that is news, even if it was never seen running."""
+    if row.status != "canceled":
+        return False
+    if before:
+        return before.live
+    # A test clock's dates say nothing about when that really was.
+    return bool(row.test_clock_id or (row.ends_at and row.ends_at >= context.policy.announce_from))
 
 
 def fact_of(at: datetime) -> str:
@@ -59,8 +71,13 @@ def _since(before: SubscriptionRow, row: SubscriptionRow) -> Iterator[Moment]:
         yield Moment("subscription.plan_changed", version, both)
     if before.status in ("past_due", "unpaid") and row.status == "active":
         yield Moment("subscription.recovered", version)
-    if row.status == "canceled":
-        yield Moment("subscription.ended", ONLY_ONCE)
+
+
+def _knew_its_end(before: SubscriptionRow | None, row: SubscriptionRow, context: Context) -> bool:
+    """At the first sight of an older subscription, only its own event makes a planned end news."""
+    if before:
+        return before.ends_at == row.ends_at
+    return not context.is_about(row.id, UPDATED)
 
 
 def _plan(subscription: SubscriptionSummary) -> set[tuple[str, int | None]]:

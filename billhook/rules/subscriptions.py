@@ -93,7 +93,7 @@ def written(
     """
     story = lifecycle.story_so_far(before, row, is_older(row, context.policy.announce_from))
     moments: list[Moment] = []
-    if story.started or not awaits_user:
+    if story.started or not (awaits_user and row.live):
         story, moments = lifecycle.told(before, row, story, context)
     row = replace(row, story=story)
     gives_notice = _trial_notice_is_due(row, context)

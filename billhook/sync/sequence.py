@@ -70,7 +70,7 @@ def commit(subject: Subject[Stored, Fresh], stored: Stored, fresh: Fresh) -> Sto
 
 
 def _unconfirmed_revokes(attempt: Attempt, commits: list[Commit]) -> list[str]:
-    """A purchase and a subscription are two subjects, whose events can come in either order."""
+    """A user's customers and purchases are subjects whose events can come in any order."""
     changes = (change for commit in commits for change in commit.changes)
     revoked = {each.user_id or "" for each in changes if each.type == "user.access.revoked"}
-    return sorted(revoked - attempt.confirmed_users) if attempt.policy.lifetime_prices else []
+    return sorted(revoked - attempt.confirmed_users)

@@ -159,6 +159,10 @@ class History:
         grants = (each for moment in self.moments for each in moment.grants)
         return any(user in each.users and self.is_older(each.id) for each in grants)
 
+    def has_left(self, id):
+        """Whether a subscription from before billhook has ended since."""
+        return self.is_older(id) and self.ended_at.get(id, 0) > 0
+
     def was_paid_beside(self, id, since):
         """For each moment, whether this is a grant whose user may have had its plan otherwise."""
         for moment in self.moments[since:]:

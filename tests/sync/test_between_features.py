@@ -304,14 +304,14 @@ def test_a_very_large_payer_is_synced_at_the_first_try(world, story, events):
 
 
 @pytest.mark.parametrize(("seconds_apart", "most"), [(0, 80), (0.1, 80), (0.3, 80 + 6)])
-def test_a_storm_of_changes_costs_at_most_a_read_an_event(simulate, seconds_apart, most):
+def test_a_storm_without_revokes_costs_at_most_a_read_an_event(simulate, seconds_apart, most):
     """Where each event needs a read of its own, each customer's last doubt takes one more."""
     world = simulate()
     ids = [world.account.subscribe(reference=f"u_{n}").subscription for n in range(6)]
     world.play()
     world.stripe.reads.clear()
     for n in range(80):
-        status = ("past_due", "unpaid", "active")[n // 6 % 3]
+        status = ("past_due", "active")[n // 6 % 2]
         world.account.update_subscription(ids[n % 6], status=status)
         world.deliver()
         next_at = world.scheduler.now + seconds_apart

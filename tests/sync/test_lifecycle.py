@@ -54,7 +54,10 @@ def test_a_whole_life_is_told_in_order(world):
     for step in steps:
         step()
         play_twice(world)
-    assert story(world) == ["started", "plan_changed", "renewing", "recovered", "ending", "ended"]
+    assert story(world) == [
+        *("started", "plan_changed", "renewing", "recovered"),
+        *("ending", "ending", "ended"),
+    ]
     assert {each.user_id for each in world.changes("subscription.")} == {"u_1"}
     [changed] = world.changes("subscription.plan_changed")
     assert [each.items[0].quantity for each in (changed.before, changed.after)] == [1, 3]
@@ -83,9 +86,57 @@ def test_a_sign_up_shares_its_checkouts_read_only_where_checkouts_are_used(
 def test_one_that_is_never_paid_neither_starts_nor_ends(world):
     id = world.account.create_subscription(world.account.create_customer(), status="incomplete")
     world.play()
-    world.account.cancel_subscription(id)
+    world.account.advance(DAY)
     world.play()
+    assert world.store.get(SubscriptionRow, None, id).status == "incomplete_expired"
     assert story(world) == []
+
+
+def test_one_that_ends_before_its_first_read_is_announced_as_ended(world):
+    id = world.account.subscribe(reference="u_1").subscription
+    world.account.cancel_subscription(id)
+    play_twice(world)
+    assert story(world) == ["ended"]
+    assert [each.user_id for each in world.changes("subscription.ended")] == ["u_1"]
+    assert world.announced("user.") == []
+
+
+def older_subscriber(world):
+    signup = world.account.subscribe(reference="u_1", created=int(START.timestamp()) - 10 * DAY)
+    world.stripe.take_events()
+    return signup
+
+
+def test_an_older_subscriber_who_cancels_before_any_sweep_is_revoked(world):
+    world.account.cancel_subscription(older_subscriber(world).subscription)
+    play_twice(world)
+    assert story(world) == ["ended"]
+    assert sorted((e.type, e.user_id) for e in world.changes() if ".access." in e.type) == [
+        ("customer.access.revoked", "u_1"),
+        ("user.access.revoked", "u_1"),
+    ]
+    assert [each.access.active for each in world.changes("user.changed")] == [False]
+
+
+def test_an_older_subscriber_who_cancels_one_of_two_is_not_revoked(world):
+    older_subscriber(world)
+    world.account.cancel_subscription(older_subscriber(world).subscription)
+    play_twice(world)
+    assert (story(world), world.announced("user.access.")) == (["ended"], [])
+    assert world.user("u_1").active
+
+
+def test_an_older_subscriber_who_sets_an_end_before_any_sweep_is_announced_as_ending(world):
+    world.account.cancel_at_period_end(older_subscriber(world).subscription)
+    play_twice(world)
+    assert story(world) == ["ending"]
+
+
+def test_an_end_from_before_billhook_is_not_announced(world):
+    signup = older_subscriber(world)
+    world.account.cancel_subscription(signup.subscription, ended_at=int(START.timestamp()) - DAY)
+    world.play()
+    assert world.announced() == []
 
 
 @pytest.mark.parametrize(("makes_customer", "seconds"), [(False, 100), (True, 8)])

@@ -162,7 +162,9 @@ def test_a_thin_event_finds_its_customer_by_one_read_and_then_by_the_row(hook):
     hook.play(thin=True)
     hook.account.cancel_subscription(subscription)
     hook.play(thin=True)
-    assert hook.stripe.reads == [f"/v1/subscriptions/{subscription}", *["/v1/subscriptions"] * 2]
+    own = [f"/v1/subscriptions/{subscription}", *["/v1/subscriptions"] * 2]
+    before_a_revoke = ["/v1/checkout/sessions", "/v1/subscriptions", "/v1/customers"]
+    assert hook.stripe.reads == own + before_a_revoke
     assert hook.billing.subscription(subscription).status == "canceled"
     row = hook.store.log.event(None, hook.stripe.events[-1].thin()["id"])
     assert row.message.customer_id == customer

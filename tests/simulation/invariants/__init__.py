@@ -61,6 +61,7 @@ AT_REST = [
     plans.g4_each_user_holds_the_plans_paid_for,
     plans.g4_an_apps_column_ends_right,
     stories.g4_a_users_story_ends_in_the_truth,
+    stories.g4_an_older_subscribers_end_is_announced,
     stories.g4_a_trials_end_is_announced,
     sales.g4_sales_are_stored_and_announced,
     sales.g4_refunds_add_up_to_stripes,

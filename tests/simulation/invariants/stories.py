@@ -9,7 +9,12 @@ def g3_a_customers_flip_is_announced(ledger, write):
         # Access from before billhook is no news.
         is_silent = not before.get("synced_at") and _lists_older_access(ledger.history, row)
         due = row["active"] if _flips(before, row) and not is_silent else None
-        if (told := _told_in(write, row)) != due:
+        told, history = _told_in(write, row), ledger.history
+        own = (id for id, e in history.present.subscriptions.items() if e.customer == row["id"])
+        may_have_left = not (before.get("synced_at") or row["active"]) and any(
+            map(history.has_left, own)
+        )
+        if told != due and not (may_have_left and told is False):
             yield f"{row['pk']} went to active={row['active']} and announced {told}"
 
 
@@ -25,6 +30,8 @@ def g3_a_users_flip_is_announced(ledger, write):
         allowed = [active if _flips(before, row) else None]
         if user not in ledger.told and history.has_had_older_access(user):
             allowed.append(None if active else False)
+        if user not in ledger.told and not active and _has_left(history, user):
+            allowed.append(False)
         if told not in allowed:
             yield f"{row['pk']} went to active={active} and announced {told}"
         elif told is not None and told == ledger.told.get(user):
@@ -78,6 +85,22 @@ def g4_a_users_story_ends_in_the_truth(ledger):
             continue
         if not _allows(history.present.grants if told else due, user, bool(told)):
             yield f"{user} was last told active={told}"
+
+
+def g4_an_older_subscribers_end_is_announced(ledger):
+    """The app let them in before billhook came, whether or not billhook ever saw them active."""
+    history = ledger.history
+    for id in filter(history.has_left, sorted(history.due & history.present.subscriptions.keys())):
+        was, row = history.moments[0].subscriptions[id], ledger.rows["subscription"].get(id, {})
+        user = row.get("user_id")
+        is_plain = was.gives_access and user == was.payer and user not in history.erasure_begun
+        if (
+            user
+            and is_plain
+            and user not in ledger.told
+            and not ledger.rows["user"][user]["active"]
+        ):
+            yield f"{user} has lost {id}, and was never revoked"
 
 
 def a_trials_end_is_announced_truly(ledger, write):
@@ -139,6 +162,11 @@ def _told_in(write, row):
     subject = f"{row['kind']}:{row['id']}"
     types = (each["type"] for each in write.changes if each["subject"] == subject)
     return next((type.endswith(".granted") for type in types if ".access." in type), None)
+
+
+def _has_left(history, user):
+    ids = filter(history.has_left, history.present.subscriptions)
+    return any(user in history.ever_held(id) for id in ids)
 
 
 def _lists_older_access(history, row):
