@@ -9,7 +9,7 @@ export SAM_CLI_TELEMETRY := 0
 # Each of the tests' many processes would compile the CDK and moto again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: setup demo example lint quick test soak schedules hauls load bench pins schemas picture
+.PHONY: setup demo example lint quick test soak schedules credits hauls load bench pins schemas picture
 
 setup: $(VENV) node_modules/.installed
 
@@ -42,10 +42,13 @@ test: lint setup .tools/ministack/.installed .tools/sam/.installed
 
 # Side by side, since the hauls use only one core.
 soak: $(VENV)
-	$(MAKE) -j 2 schedules hauls
+	$(MAKE) -j 2 schedules credits hauls
 
 schedules: $(VENV)
 	$(BIN)/python -m tests.simulation
+
+credits: $(VENV)
+	$(BIN)/python -m tests.simulation.credits
 
 hauls: $(VENV)
 	SOAK=1 $(BIN)/pytest -q -s tests/simulation/test_long_haul.py

@@ -1,0 +1,141 @@
+"""The promise to the merchant: included use stays within what the money buys at list price.
+
+It knows the price list, Stripe's invoices and disputes, and what was spent. It knows no window of
+billhook's, and nothing that billhook has stored.
+"""
+
+from collections import Counter
+from datetime import UTC, datetime
+from math import ceil
+
+from billhook.formats import notes
+from tests.simulation.credits.shop import DAY, FREE, PRICES, offer_of, quota_of
+
+MOST_WINDOWS = {
+    "month": {"month": 1, "year": 12},
+    "day": {"month": 31, "year": 366},
+}
+"""By how often credits reset: how many windows a billing period can hold."""
+SHORTEST_WINDOW = {"month": 28 * DAY, "day": DAY}
+
+
+class Merchant:
+    def __init__(self, shop):
+        self._shop, self._account = shop, shop.account
+        self.used = 0
+        self._free_windows = set()
+        self._gifts = Counter()
+        """What each trial and grant is worth, and each calendar window of a price of $0."""
+        self._counted = {}
+        """By invoice, the cents that counted as money at the last look."""
+        self._beyond_recall = 0
+        """What was spent before the money for it was taken back, which no rule can prevent."""
+
+    def see_spend(self, amount):
+        """Enter a spend, and return how it breaks the promise, if it does."""
+        self.look()
+        self.used += amount
+        self._free_windows.add(self._calendar_window())
+        if self.used > self.on_top + self.bought + self.grace:
+            return (
+                f"use_stays_within_the_money: {self.used:,} credits for ${self.cents / 100:,.2f}, "
+                f"which buys {self.bought:,.0f}, with {self.on_top:,.0f} free "
+                f"and {self.grace:,.0f} of grace"
+            )
+        return None
+
+    def look(self):
+        """Note what the merchant has given away, and what money has gone again."""
+        for each in self._shop.subscriptions:
+            self._note_gifts(each)
+        before, self._counted = self._counted, dict(self._money())
+        if any(self._counted.get(id, 0) < cents for id, cents in before.items()):
+            self._beyond_recall += max(0, self.used - self.on_top - self.bought - self.grace)
+
+    @property
+    def cents(self):
+        return sum(self._counted.values())
+
+    @property
+    def on_top(self):
+        """The free, trial and granted windows, and one credit of rounding for each spend."""
+        free = FREE * len(self._free_windows) + self._gifts.total()
+        return free + self._shop.spends + self._beyond_recall
+
+    @property
+    def bought(self):
+        """Each cent at the list price of what it paid for. One that is left over buys Pro."""
+        lines = [line for id in self._counted for line in self._lines(self._account.invoices[id])]
+        left_over = self.cents - sum(cents for _, cents, _ in lines)
+        spent = sum(cents * self._rate(offer) for offer, cents, _ in lines)
+        return max(0, spent + left_over * self._rate(PRICES["pro"]))
+
+    @property
+    def grace(self):
+        """One window of the most that they were ever billed for at one time, paid or not.
+
+        Seats that were billed for under a week count only for their money.
+        """
+        billed = []
+        for invoice in self._account.invoices.values():
+            for offer, cents, line in self._lines(invoice):
+                start, end = line["period"]["start"], line["period"]["end"]
+                quota = offer.quota(line["quantity"])
+                if end - start < 7 * DAY:
+                    quota = min(quota, cents * self._rate(offer))
+                item = line["parent"]["subscription_item_details"]["subscription_item"]
+                billed += [(start, end, item, quota)] if cents > 0 else []
+        return max((_most_at(billed, start) for start, *_ in billed), default=0)
+
+    def _money(self):
+        """Yield each invoice that counts as paid, with its cents."""
+        disputes = self._account.disputes.values()
+        lost = {each["payment_intent"] for each in disputes if each["status"] == "lost"}
+        for each in self._shop.invoices("paid", "open"):
+            if each["status"] == "open":
+                if self._is_given_time(each):
+                    yield each["id"], each["amount_due"]
+            elif not (lost and each["amount_paid"] and self._account.intent_of(each["id"]) in lost):
+                yield each["id"], each["amount_paid"]
+
+    def _is_given_time(self, invoice):
+        """Terms are the merchant's own loan. So is a debit, which outlasts many daily windows."""
+        if invoice["collection_method"] == "send_invoice":
+            return self._shop.now <= invoice["due_date"]
+        payments = self._account.invoice_payments.naming(invoice["id"])
+        intents = (self._account.payment_intents[e["payment"]["payment_intent"]] for e in payments)
+        return self._shop.resets == "day" and any(e["status"] == "processing" for e in intents)
+
+    def _lines(self, invoice):
+        for line in invoice["lines"]["data"]:
+            offer = offer_of(line["pricing"]["price_details"]["price"])
+            if offer.cents:
+                discount = sum(each["amount"] for each in line["discount_amounts"])
+                yield offer, line["amount"] - discount, line
+
+    def _rate(self, offer):
+        """Credits for a cent."""
+        return offer.credits * MOST_WINDOWS[self._shop.resets][offer.interval] / offer.cents
+
+    def _note_gifts(self, subscription):
+        id, metadata = subscription["id"], subscription["metadata"]
+        if notes.GRANT in metadata and (id, "grant") not in self._gifts:
+            windows = int(metadata[notes.GRANT_DAYS]) * DAY / SHORTEST_WINDOW[self._shop.resets]
+            self._gifts[id, "grant"] = quota_of(subscription) * ceil(windows)
+        products = {each["price"]["product"] for each in subscription["items"]["data"]}
+        if subscription["status"] == "trialing" and products != {metadata.get(notes.GRANT)}:
+            self._gifts[id, "trial"] = max(self._gifts[id, "trial"], quota_of(subscription, 1))
+        if "prod_starter" in products:
+            self._gifts["starter", self._calendar_window()] = PRICES["starter"].credits
+
+    def _calendar_window(self):
+        today = datetime.fromtimestamp(self._shop.now, UTC).date()
+        return today if self._shop.resets == "day" else today.replace(day=1)
+
+
+def _most_at(billed, time):
+    by_item = Counter()
+    for start, end, item, quota in billed:
+        if start <= time < end:
+            by_item[item] = max(by_item[item], quota)
+    return by_item.total()

@@ -1,0 +1,150 @@
+"""The promise to the payer: they get what they pay for, on time.
+
+It knows the price list, the subscriptions and paid invoices that the payer can see in Stripe's
+portal, and what they spent. Of billhook it knows only what a balance shows.
+"""
+
+from datetime import UTC, datetime
+from itertools import pairwise
+from math import inf
+
+from dateutil.relativedelta import relativedelta
+
+from billhook.formats import notes
+from billhook.local.simulator.account.invoices import subscription_of
+from tests.simulation.credits.shop import DAY, offer_of, quota_of
+
+SKEW = 1
+"""In seconds. Two payments in one second cannot both open a window at that second."""
+
+
+class Payer:
+    def __init__(self, shop):
+        self._shop = shop
+        self._period = relativedelta(**{f"{shop.resets}s": 1})
+        self._diary = [(shop.now, 0)]
+        """Each time at which the quota that they held and had paid for changed, and to what."""
+        self._spends = []
+        self._paying = set()
+        """The subscriptions that were paid for at the last look."""
+        self._began_at = 0
+        self._resets_at = None
+        self._has_begun = False
+        self._overdrawn_at = inf
+        """When they first gave up seats whose credits they had already spent."""
+        self._is_ahead = False
+        self.checks = 0
+
+    def look(self):
+        """Note what they have now. Call it after every change in Stripe."""
+        now, quota = self._shop.now, self._quota_at(self._shop.now)
+        paying = {e["id"] for e in self._shop.subscriptions if self._paid_quota(e, now)}
+        if not paying & self._paying:
+            self._began_at, self._resets_at, self._has_begun = now, None, bool(paying)
+        if quota < self._diary[-1][1] and self._is_ahead:
+            self._overdrawn_at = min(self._overdrawn_at, now)
+        if quota != self._diary[-1][1]:
+            self._diary.append((now, quota))
+        self._paying = paying
+
+    def see_spend(self, amount, *, is_ahead):
+        """`is_ahead` says that it is more than the time so far has paid for."""
+        self._spends.append((self._shop.now, amount))
+        self._is_ahead |= is_ahead
+
+    def earned(self, balance):
+        """What they can spend without running ahead of the time."""
+        if not (self._paying and balance.resets_at):
+            return 0
+        start, end = self._window(balance)
+        earned = int(self._worth(start, self._shop.now) / (end - start)) - self._spent(start)
+        return max(0, min(earned, balance.remaining))
+
+    def see_balance(self, balance):
+        """Return how a balance breaks the promise, if it does."""
+        if not self._paying:
+            return None
+        self.checks += 1
+        return self._late_reset(balance) or self._shortfall(balance)
+
+    def _late_reset(self, balance):
+        now, promised = self._shop.now, self._resets_at
+        if balance.resets_at is None:
+            return None
+        self._resets_at = resets_at = balance.resets_at.timestamp()
+        # From the 28th of February, the next 31st is more than a month away.
+        longest = {"day": DAY, "month": 31 * DAY}[self._shop.resets] + SKEW
+        latest = promised if promised and now < promised else now + longest
+        if resets_at > latest:
+            return f"no_reset_is_delayed: it is {(resets_at - latest) / DAY:.1f} days late"
+        return None
+
+    def _shortfall(self, balance):
+        now, has_begun, self._has_begun = self._shop.now, self._has_begun, False
+        if has_begun and not balance.remaining and self._overdrawn_at == inf:
+            return "a_new_payer_can_spend: nothing is left"
+        # Without a next reset, they still have the time that is paid for.
+        start, end = self._window(balance) if balance.resets_at else (now, self._next(now))
+        due = (self._worth(start, now) + self._worth_ahead(now, end)) / (end - start)
+        if not balance.resets_at and self._is_ahead:
+            return None
+        # Credits that they spent and were paid back for may come off all but the plan they kept.
+        kept = min((quota for at, quota in self._diary if at >= self._overdrawn_at), default=inf)
+        due = min(due, kept * self._paid_share(now, end))
+        got = self._spent(start) + balance.remaining
+        if got < int(due * (1 - SKEW / DAY)):
+            return f"a_payer_gets_their_quota: {got:,} credits of {due:,.0f}"
+        return None
+
+    def _window(self, balance):
+        return (balance.resets_at - self._period).timestamp(), balance.resets_at.timestamp()
+
+    def _next(self, time):
+        return (datetime.fromtimestamp(time, UTC) + self._period).timestamp()
+
+    def _spent(self, since):
+        return sum(amount for at, amount in self._spends if at >= since)
+
+    def _worth(self, start, end):
+        """The quota that they held and paid for between two past times, times its seconds."""
+        start = max(start, self._began_at)
+        steps = pairwise([*self._diary, (end, 0)])
+        return sum(quota * max(0, min(b, end) - max(a, start)) for (a, quota), (b, _) in steps)
+
+    def _worth_ahead(self, now, end):
+        return sum(self._quota_at(a) * (b - a) for a, b in self._stretches(now, end))
+
+    def _paid_share(self, now, end):
+        paid = sum(b - a for a, b in self._stretches(now, end) if self._quota_at(a))
+        return max(paid / (end - now), 1e-9)
+
+    def _stretches(self, now, end):
+        ends = {line["period"]["end"] for _, line in self._lines()}
+        ends |= {each["cancel_at"] for each in self._shop.subscriptions if each["cancel_at"]}
+        return pairwise(sorted({now, end, *(each for each in ends if now < each < end)}))
+
+    def _quota_at(self, time):
+        return sum(self._paid_quota(each, time) for each in self._shop.subscriptions)
+
+    def _paid_quota(self, subscription, time):
+        """What they hold of a subscription, as far as its paid invoices cover that time."""
+        is_over = time >= (subscription["cancel_at"] or inf)
+        if is_over or subscription["status"] not in ("active", "past_due"):
+            return 0
+        paid = 0
+        for id, line in self._lines():
+            if id == subscription["id"] and line["period"]["start"] <= time < line["period"]["end"]:
+                quota = offer_of(line["pricing"]["price_details"]["price"]).quota(line["quantity"])
+                paid += quota if line["amount"] > 0 else -quota
+        prices = (each["price"] for each in subscription["items"]["data"])
+        is_free = all(
+            not each["unit_amount"] or each["product"] == subscription["metadata"].get(notes.GRANT)
+            for each in prices
+        )
+        return 0 if is_free else max(0, min(paid, quota_of(subscription)))
+
+    def _lines(self):
+        for invoice in self._shop.invoices("paid"):
+            for line in invoice["lines"]["data"]:
+                if line["amount"] != sum(each["amount"] for each in line["discount_amounts"]):
+                    yield subscription_of(invoice), line
