@@ -4,7 +4,6 @@ import io
 import json
 from contextlib import contextmanager, redirect_stdout
 from datetime import UTC, datetime, timedelta
-from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -14,7 +13,8 @@ from billhook.cli.app import run
 from billhook.local.server import serve
 from billhook.system.clock import Clock
 from tests.cli.stacks import cloudformation
-from tests.released.recorded import recorded, releases_with
+from tests.released.breaks import unannounced
+from tests.released.recorded import LAST, recorded
 from tests.released.stories import DEPLOYED, PLAIN, scene
 from tests.released.surface import json_keys
 
@@ -97,10 +97,7 @@ def _answer(line):
     return json.loads(out.getvalue())
 
 
-def lost_keys(command, answer, shop=PLAIN, release=None):
-    """The keys that a release, by default any, printed for this command, and `answer` lacks."""
-    name = f"json_keys{shop.suffix}"
-    printed = {each: recorded(name, each).get(command, []) for each in releases_with(name)}
-    assert any(printed.values())
-    keys = printed[release] if release else chain(*printed.values())
-    return sorted(set(keys) - json_keys(answer))
+def lost_keys(command, answer, shop=PLAIN):
+    """The keys that the last release printed for this command, and that `answer` lacks."""
+    lost = set(recorded(f"json_keys{shop.suffix}", LAST)[command]) - json_keys(answer)
+    return unannounced(f"{command} {key}" for key in sorted(lost))

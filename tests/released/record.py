@@ -7,7 +7,6 @@ import tests.conftest  # noqa: F401 - It keeps every client on loopback, so it c
 
 # isort: split
 import json
-import re
 import subprocess
 import sys
 import tempfile
@@ -26,7 +25,7 @@ from billhook.local.emulator import Emulator
 from billhook.system.clock import Clock
 from tests.infra.templates import new_app, synthesised
 from tests.infra.test_delivery import shop as shop_template
-from tests.released import catalog_shop, commands, resources, stored, stories, surface
+from tests.released import catalog_shop, commands, manual, resources, stored, stories, surface
 
 
 def templates():
@@ -74,12 +73,6 @@ def catalog_shop_before_the_upgrade(hook):
     yield "answers_catalog", msgspec.to_builtins(answers)
 
 
-def typescript_reader():
-    manual = (Path(__file__).parents[2] / "docs/formats.md").read_text()
-    [reader] = re.findall(r"```typescript\n(.*?)```", manual, re.S)
-    return reader
-
-
 def local_answers():
     command = [sys.executable, "-m", "billhook"]
     with tempfile.TemporaryDirectory() as folder:
@@ -120,6 +113,7 @@ def record():
     yield "names", surface.library()
     yield "construct", surface.names(billhook.infra)
     yield "commands", surface.commands(app)
+    yield "documented", manual.names_in_code()
     yield "resources", templates()
 
 
@@ -138,4 +132,4 @@ if __name__ == "__main__":
     folder.mkdir()
     for name, value in record():
         (folder / f"{name}.json").write_text(as_text(value) + "\n")
-    (folder / "reader.ts").write_text(typescript_reader())
+    (folder / "reader.ts").write_text(manual.typescript_reader())

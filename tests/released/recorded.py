@@ -9,6 +9,7 @@ from packaging.version import Version
 HERE = Path(__file__).parent
 RELEASES = sorted((folder.name for folder in HERE.glob("*.*.*/")), key=Version)
 """Oldest first."""
+LAST = RELEASES[-1]
 
 
 @cache

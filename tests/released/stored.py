@@ -34,3 +34,12 @@ def plain(item):
     """A row as a release hands it to its decoder."""
     row = TypeDeserializer().deserialize({"M": item})
     return json.loads(_as_json(row))
+
+
+def holds(now, was):
+    """Whether `now` is `was`, but for fields that were added."""
+    if isinstance(was, dict):
+        return all(name in now and holds(now[name], value) for name, value in was.items())
+    if isinstance(was, list):
+        return len(now) == len(was) and all(map(holds, now, was))
+    return now == was

@@ -9,7 +9,8 @@ from packaging.version import Version
 import billhook
 import billhook.testing
 from billhook.changes import Cause
-from tests.released.recorded import RELEASES, recorded
+from tests.released.breaks import unannounced
+from tests.released.recorded import LAST, recorded
 
 POSITIONAL = ("positional_only", "positional_or_keyword")
 
@@ -21,14 +22,13 @@ def library():
 
 def unversioned_changes(recordings, version):
     """What differs from the last pinned release, additions too, unless `version` is newer."""
-    last = RELEASES[-1]
-    if Version(version) > Version(last):
+    if Version(version) > Version(LAST):
         return []
     return sorted(
         name
         for kind, now in recordings.items()
-        for name in now.keys() | recorded(kind, last).keys()
-        if now.get(name) != recorded(kind, last).get(name)
+        for name in now.keys() | recorded(kind, LAST).keys()
+        if now.get(name) != recorded(kind, LAST).get(name)
     )
 
 
@@ -103,6 +103,23 @@ def _argument(argument):
         "type": " | ".join(argument.get_choices() or ["flag" if argument.is_flag() else "value"]),
         "default": None if argument.required else _default(field.default),
     }
+
+
+def broken_promises(kind, now):
+    """How `now` breaks the last release's manual, without an upgrade step in the changelog.
+
+    A method that the manual never named is free to change.
+    """
+    named = {"()", "__init__", "__bool__", "__getitem__", *recorded("documented", LAST)}
+
+    def documented(members):
+        return {
+            name: each for name, each in members.items() if name in named or "takes" not in each
+        }
+
+    released = recorded(kind, LAST).items()
+    promised = {name: each | {"members": documented(each["members"])} for name, each in released}
+    return unannounced(breaks(promised, now))
 
 
 def breaks(released, now):

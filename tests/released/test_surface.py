@@ -1,22 +1,34 @@
-"""A program written against any release keeps working."""
+"""A program written against the last release's manual keeps working."""
+
+from copy import deepcopy
 
 import msgspec
 import pytest
 
+from billhook import __version__
 from billhook.cli.app import app
 from billhook.formats import settings
 from tests.released import surface
-from tests.released.recorded import RELEASES, recorded
+from tests.released.breaks import BREAKS
+from tests.released.recorded import LAST, recorded
 
 
-@pytest.mark.parametrize("release", RELEASES)
-def test_the_public_names_keep_their_signatures(release):
-    assert surface.breaks(recorded("names", release), surface.library()) == []
+def test_the_public_names_keep_their_signatures():
+    assert surface.broken_promises("names", surface.library()) == []
 
 
-@pytest.mark.parametrize("release", RELEASES)
-def test_the_commands_keep_their_flags(release):
-    assert surface.breaks(recorded("commands", release), surface.commands(app)) == []
+def test_the_commands_keep_their_flags():
+    assert surface.broken_promises("commands", surface.commands(app)) == []
+
+
+def test_a_break_passes_only_with_its_upgrade_step_in_the_changelog(monkeypatch):
+    now = deepcopy(recorded("names", LAST))
+    del now["billhook.Access"]["members"]["has"]
+    broken = "billhook.Access has: gone"
+
+    for step, left in (("words that it lacks", [broken]), (__version__, [])):
+        monkeypatch.setitem(BREAKS, "billhook.Access has", step)
+        assert surface.broken_promises("names", now) == left
 
 
 def test_the_route_stays():

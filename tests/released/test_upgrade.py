@@ -8,7 +8,7 @@ import msgspec
 import pytest
 
 from tests.released import commands, stored, stories
-from tests.released.recorded import recorded
+from tests.released.recorded import LAST, recorded
 
 pytestmark = pytest.mark.xdist_group("upgrade")
 
@@ -84,15 +84,6 @@ def upgrade(emulator, request):
     return found
 
 
-def holds(now, was):
-    """Whether `now` is `was`, but for fields that were added."""
-    if isinstance(was, dict):
-        return all(name in now and holds(now[name], value) for name, value in was.items())
-    if isinstance(was, list):
-        return len(now) == len(was) and all(map(holds, now, was))
-    return now == was
-
-
 def test_the_released_rows_open_whole(upgrade):
     for row, read in upgrade.opened:
         shown = msgspec.to_builtins(read)
@@ -103,7 +94,7 @@ def test_the_released_rows_open_whole(upgrade):
         was = {name: row[name] for name in copied}
         if "features" in was:
             was["features"] = was["features"] or []
-        assert holds(shown, was), row["pk"]
+        assert stored.holds(shown, was), row["pk"]
         if row.get("customers") is not None:
             assert (read.customer_id, {*read.customer_ids}) == (
                 row["customer_id"],
@@ -142,13 +133,15 @@ def test_nothing_changes_its_user_and_nobody_loses_access(upgrade, name):
         if row["kind"] in ("user", "customer"):
             assert read.active == row["active"], row["pk"]
             assert list(read.features) == (row.get("features") or []), row["pk"]
-            assert holds(msgspec.to_builtins(read.purchases), row.get("purchases", [])), row["pk"]
+            assert stored.holds(msgspec.to_builtins(read.purchases), row.get("purchases", [])), row[
+                "pk"
+            ]
         elif row.get("user_id") or row["kind"] == "subscription":
             assert read.user_id in (row.get("user_id"), LOCKED_OUT.get(row["id"], "")), row["pk"]
 
 
-@pytest.mark.parametrize("command", commands.COMMANDS)
-def test_a_command_keeps_its_json_keys(upgrade, command):
-    # A stored change is printed as it was stored, so later releases' keys cannot be expected.
-    answer = upgrade.answers[command]
-    assert commands.lost_keys(command, answer, upgrade.shop, upgrade.release) == []
+def test_the_commands_work_on_the_rows_and_keep_their_json_keys(upgrade):
+    assert upgrade.answers.keys() == commands.COMMANDS.keys()
+    # A stored change is printed as it was stored, so an older one lacks the last release's keys.
+    for command, answer in upgrade.answers.items() if upgrade.release == LAST else ():
+        assert commands.lost_keys(command, answer, upgrade.shop) == []

@@ -7,7 +7,7 @@ from pathlib import Path
 from billhook import __version__
 from billhook.cli.app import app
 from tests.released import surface
-from tests.released.recorded import RELEASES, recorded
+from tests.released.recorded import LAST, RELEASES, recorded
 
 ROOT = Path(__file__).parents[2]
 
@@ -18,12 +18,11 @@ def test_a_surface_that_differs_from_the_last_release_has_a_newer_version():
 
 
 def test_an_addition_under_the_released_version_is_noticed():
-    last = RELEASES[-1]
-    released = recorded("commands", last)
+    released = recorded("commands", LAST)
     more = released | {"new": released["doctor"]}
 
-    assert surface.unversioned_changes({"commands": released}, last) == []
-    assert surface.unversioned_changes({"commands": more}, last) == ["new"]
+    assert surface.unversioned_changes({"commands": released}, LAST) == []
+    assert surface.unversioned_changes({"commands": more}, LAST) == ["new"]
 
 
 def test_the_package_and_pip_give_the_same_version():
