@@ -30,9 +30,6 @@ COLLECTIONS: dict[ObjectKind, str] = {
 }
 """Where Stripe's API has each kind of object."""
 
-Permissions = Literal["always", "after_sale", "entitlements", "credit_notes", "prices"]
-"""A group of the API key's permissions. `stripe/reader.py` lists the reads that each allows."""
-
 
 class SubjectKind(Enum):
     """What an event makes billhook sync."""

@@ -1,12 +1,12 @@
 """Whole objects from one Stripe account: every page, and nothing assumed."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
 from billhook.errors import StripeForbidden, StripeNotFound, StripeRequestInvalid, StripeUndecodable
-from billhook.formats.routes import COLLECTIONS, ObjectKind, Permissions
+from billhook.formats.routes import COLLECTIONS, ObjectKind
 from billhook.stripe.api import Scope, StripeApi, path_of
 from billhook.stripe.objects import (
     Brief,
@@ -30,7 +30,6 @@ from billhook.stripe.objects import (
     SubscriptionItem,
     UpcomingEvent,
 )
-from billhook.stripe.prices import PRICES
 from billhook.stripe.translate import id_of
 
 SUBSCRIPTIONS = COLLECTIONS["subscription"]
@@ -51,35 +50,9 @@ INVOICE_EXPANSIONS = (*CUSTOMER_COPY, "parent.subscription_details.subscription"
 Listed = TypeVar("Listed", bound=Object)
 
 
-class Probe(NamedTuple):
-    """A list read that needs the same permissions as one of the functions' reads."""
-
-    permission: str
-    path: str
-    params: dict[str, Any]
-    needed_for: Permissions
-
-
 def in_list(expansions: tuple[str, ...]) -> list[str]:
     """Return the expansions of one object as a list endpoint takes them."""
     return [f"data.{each}" for each in expansions]
-
-
-PROBES = (
-    Probe("Customers", CUSTOMERS, {}, "always"),
-    Probe("Payment Intents", PAYMENT_INTENTS, {}, "always"),
-    Probe("Subscriptions", SUBSCRIPTIONS, {"expand": ["data.customer"]}, "always"),
-    Probe("Invoices", INVOICES, {"expand": in_list(INVOICE_EXPANSIONS)}, "always"),
-    Probe("Checkout Sessions", SESSIONS, {"expand": in_list(SESSION_EXPANSIONS)}, "always"),
-    Probe("Charges and Refunds", CHARGES, {}, "after_sale"),
-    Probe("Charges and Refunds", REFUNDS, {}, "after_sale"),
-    Probe("Payment Disputes", DISPUTES, {}, "after_sale"),
-    Probe("Invoices", INVOICE_PAYMENTS, {}, "after_sale"),
-    Probe("Credit Notes", COLLECTIONS["credit_note"], {}, "credit_notes"),
-    Probe("Prices", PRICES, {}, "prices"),
-    # Stripe checks the permission before it looks for the customer.
-    Probe("Entitlements", ENTITLEMENTS, {"customer": "cus_billhook_probe"}, "entitlements"),
-)
 
 
 class StripeReader:
