@@ -20,6 +20,7 @@ RENEWAL_TYPES = (
 )
 MAX_PAYLOAD_BYTES = 200_000
 """As a JSON string. The message then fits any SQS queue, and the log row DynamoDB's 400 KB."""
+BULK_READ = "billhook.bulk_read"
 
 Source = Literal["webhook", "catch_up", "replay", "repair", "checkout"]
 HistoryKind = Literal["payment", "order", "invoice", "intent"]
@@ -107,7 +108,7 @@ class Message(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def bulk_read(cls, account: str | None, context: str | None, now: datetime) -> Self:
         """Stand for a page of one of Stripe's lists. It is never queued, and leaves no mark."""
         return replace(
-            cls._own("billhook.bulk_read", "repair", account, None, now), context=context
+            cls._own(BULK_READ, "repair", account, None, now), context=context
         )
 
     @classmethod

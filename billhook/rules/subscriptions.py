@@ -58,8 +58,17 @@ def changed_fields(before: SubscriptionRow | None, after: SubscriptionRow) -> tu
     """Return the public fields that differ, leaving out those that `before` predates."""
     if before is None:
         return COMPARED_FIELDS
+    if before.revision < revisions.REVISION:
+        before = _with_keys_of(after, before)
     was, now = (_without_amounts(revisions.as_of(before.revision, e)) for e in (before, after))
     return tuple(name for name in COMPARED_FIELDS if getattr(was, name) != getattr(now, name))
+
+
+def _with_keys_of(after: SubscriptionRow, before: SubscriptionRow) -> SubscriptionRow:
+    """An earlier release could not find a lookup key that had moved, so finding it is no change."""
+    keys = {each.price_id: each.lookup_key for each in after.items}
+    items = (replace(e, lookup_key=e.lookup_key or keys.get(e.price_id)) for e in before.items)
+    return replace(before, items=tuple(items))
 
 
 def _without_amounts(row: SubscriptionRow) -> SubscriptionRow:

@@ -52,6 +52,7 @@ class Customer(Object, frozen=True, kw_only=True):
 class Recurring(Struct, frozen=True):
     interval: str | None = None
     interval_count: int | None = None
+    usage_type: str | None = None
 
 
 class Amount(Struct, frozen=True):
@@ -66,6 +67,7 @@ class CurrencyOption(Struct, frozen=True):
 
 class Price(Object, frozen=True, kw_only=True):
     product: str | Object
+    created: Timestamp = 0
     lookup_key: str | None = None
     unit_amount: int | None = None
     currency: str | None = None

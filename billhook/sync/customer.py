@@ -21,6 +21,7 @@ from billhook.stripe import objects, translate
 from billhook.stripe.holdings import Holdings, embedded_holdings, read_holdings, with_history
 from billhook.sync import users
 from billhook.sync.attempt import Attempt
+from billhook.sync.lookup_keys import subscription_with_keys
 from billhook.sync.owners import search_checkouts, user_outranking_link
 from billhook.sync.sequence import Subject, sync
 
@@ -193,8 +194,9 @@ class CustomerSubject(Subject[CustomerRow, Fresh]):
         self._rows = None
         customer, key = holdings.customer, self.attempt.policy.user_id_key
         evidence, named = self._evidence(stored), translate.user_named_by(customer, key=key)
+        priced = (self._priced(each, span.began_at) for each in holdings.subscriptions)
         return Fresh(
-            [self._priced(each, span.began_at) for each in holdings.subscriptions],
+            [subscription_with_keys(self.attempt, each, stored) for each in priced],
             evidence if customer.deleted else replace(evidence, metadata_user_id=named),
             span,
             created_at=datetime.fromtimestamp(customer.created, UTC),

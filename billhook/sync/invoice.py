@@ -18,6 +18,7 @@ from billhook.sync.after_sale import fetch_after_sale
 from billhook.sync.attempt import Attempt
 from billhook.sync.copies import apply_copy
 from billhook.sync.customer import Copy
+from billhook.sync.lookup_keys import sale_with_keys
 from billhook.sync.order import CheckoutSubject, awaits_invoice, sync_checkout
 from billhook.sync.owners import find_owner
 from billhook.sync.sequence import Subject, sync
@@ -70,6 +71,11 @@ class InvoiceSubject(Subject[InvoiceRow | None, Fetched]):
         else:
             row, doubt = _with_buyer(attempt, row, found)
         row, after_sale = invoices.merged(stored, row), fetch_after_sale(attempt, self._intent_id)
+        if row.line_items and attempt.policy.plans.counts_sales:
+            row = row if row.has_keys else _with_present_keys(attempt, row)
+            row = sale_with_keys(
+                attempt, row, found.metadata, details.metadata if details else None
+            )
         if purchases.is_uncounted(row, attempt.policy.plans):
             row, after_sale = _counted(attempt, row, after_sale)
         fresh = invoices.Fresh(
@@ -94,19 +100,20 @@ class InvoiceSubject(Subject[InvoiceRow | None, Fetched]):
         return [users.decide_invoice(self.attempt, stored, fetched.fresh)]
 
 
+def _with_present_keys(attempt: Attempt, row: InvoiceRow) -> InvoiceRow:
+    """Read the lookup keys of an invoice's one-time prices, which its lines do not show."""
+    prices = [attempt.prices.read(attempt.scope, e.price_id or "") for e in row.line_items]
+    if row.subscription_id and None in prices:
+        prices += (each.price for each in attempt.stripe.lines_of_signup(row.subscription_id))
+    keys = {each.id: each.lookup_key for each in prices if each}
+    lines = (replace(e, lookup_key=keys.get(e.price_id or "")) for e in row.line_items)
+    return replace(row, line_items=tuple(lines), has_keys=True)
+
+
 def _counted(
     attempt: Attempt, row: InvoiceRow, after_sale: AfterSale | None
 ) -> tuple[InvoiceRow, AfterSale | None]:
-    """Read what an invoice's packs and lifetime access depend on: its lookup keys and refunds."""
-    if not row.has_keys:
-        prices = [attempt.prices.read(attempt.scope, e.price_id or "") for e in row.line_items]
-        if row.subscription_id and None in prices:
-            prices += (each.price for each in attempt.stripe.lines_of_signup(row.subscription_id))
-        keys = {each.id: each.lookup_key for each in prices if each}
-        lines = (replace(e, lookup_key=keys.get(e.price_id or "")) for e in row.line_items)
-        row = replace(row, line_items=tuple(lines), has_keys=True)
-    if not purchases.is_uncounted(row, attempt.policy.plans):
-        return row, after_sale
+    """Read the refunds and disputes on which an invoice's packs and lifetime access depend."""
     # With a key that may not read refunds, the buyer still gets what they paid for.
     with suppress(StripeForbidden):
         intent_ids = () if after_sale else attempt.stripe.intent_ids_of(row.id)

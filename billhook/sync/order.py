@@ -19,6 +19,7 @@ from billhook.sync import users
 from billhook.sync.after_sale import fetch_after_sale
 from billhook.sync.attempt import Attempt
 from billhook.sync.customer import Copy, CustomerSubject, sync_customer
+from billhook.sync.lookup_keys import sale_with_keys
 from billhook.sync.owners import find_owner
 from billhook.sync.sequence import Subject, sync
 
@@ -108,6 +109,7 @@ class CheckoutSubject(Subject[OrderRow | None, FreshCheckout]):
         )
         order = translate.order(session, state, began_at, completed_at)
         order = orders.merged(stored, replace(order, id=self.id, user_id=buyer))
+        order = sale_with_keys(attempt, order, session.metadata)
         after_sale = fetch_after_sale(attempt, intent_id) if self.with_after_sale else None
         if purchases.is_uncounted(order, attempt.policy.plans):
             order = replace(order, is_counted=True)

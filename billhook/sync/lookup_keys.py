@@ -1,0 +1,104 @@
+"""Giving back to a subscription's or a sale's prices the lookup keys that have moved on."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Self, TypeVar
+
+from msgspec.structs import replace
+
+from billhook.formats.messages import BULK_READ
+from billhook.formats.notes import noted_lookup_key
+from billhook.formats.routes import REPAIR
+from billhook.formats.rows import CustomerRow, InvoiceRow, OrderRow
+from billhook.models import Item, LineItem, Subscription
+from billhook.plans import Plans, PriceNames
+from billhook.rules import lookup_keys
+from billhook.rules.lookup_keys import ListedPrice
+from billhook.stripe import objects, translate
+from billhook.stripe.api import Scope
+from billhook.stripe.prices import Prices
+from billhook.sync.attempt import Attempt
+
+Sale = TypeVar("Sale", OrderRow, InvoiceRow)
+
+
+def subscription_with_keys(
+    attempt: Attempt, found: Subscription, customer: CustomerRow
+) -> Subscription:
+    """Return a subscription with its items' former keys. A renewal reads nothing for that."""
+    stored = (item for e in customer.subscriptions if e.id == found.id for item in e.items)
+    known = {item.price_id: item.lookup_key for item in stored}
+    is_repair = attempt.message.type in (REPAIR, BULK_READ)
+
+    def with_key(item: Item) -> Item:
+        if item.lookup_key or known.get(item.price_id):
+            return item
+        key = noted_lookup_key(found.metadata, item.price_id)
+        if not key and found.live and (is_repair or item.price_id not in known):
+            key = FormerKeys.of(attempt).find(item)
+        return replace(item, lookup_key=key)
+
+    return replace(found, items=tuple(map(with_key, found.items)))
+
+
+def sale_with_keys(attempt: Attempt, sale: Sale, *notes: Mapping[str, str] | None) -> Sale:
+    """Return a sale with its lines' former keys. `notes` are the metadata that may name them."""
+
+    def with_key(line: LineItem) -> LineItem:
+        if line.lookup_key or not line.price_id:
+            return line
+        key = next(filter(None, (noted_lookup_key(each, line.price_id) for each in notes)), None)
+        if not key and attempt.policy.plans.counts_sales:
+            key = FormerKeys.of(attempt).find(line)
+        return replace(line, lookup_key=key)
+
+    return replace(sale, line_items=tuple(map(with_key, sale.line_items)))
+
+
+@dataclass(frozen=True)
+class FormerKeys:
+    """Finds, among one account's prices, the key that a price has lost."""
+
+    prices: Prices
+    scope: Scope
+    plans: Plans
+
+    @classmethod
+    def of(cls, attempt: Attempt) -> Self:
+        return cls(attempt.prices, attempt.scope, attempt.policy.plans)
+
+    def find(self, priced: Item | LineItem) -> str | None:
+        if not (priced.price_id and priced.product_id):
+            return None
+        siblings = self.prices.of_product(self.scope, priced.product_id)
+        if not any(each.lookup_key for each in siblings):
+            return None
+        price = next((each for each in siblings if each.id == priced.price_id), None)
+        # The list leaves out an archived price, and one that is newer than the kept answer.
+        if not price and (price := self.prices.read(self.scope, priced.price_id)):
+            siblings = self.prices.of_product(self.scope, priced.product_id, since=price.created)
+        if not price or price.lookup_key:
+            return price.lookup_key if price else None
+        return lookup_keys.former_key(_listed(price), map(_listed, siblings), self.plans)
+
+    def is_any_missing(self, stored: Iterable[Item | LineItem]) -> bool:
+        """Return whether a sync would give one of these a key that a plan, deal or pack names.
+
+        It reads only the products that have such a key, so a pass over all rows takes few reads.
+        """
+        names = (*self.plans.lifetime_names, *sorted(self.plans.packs))
+        keyless = [each for each in stored if each.price_id and not each.lookup_key]
+        if not (names and keyless):
+            return False
+        products = self.prices.products_with_keys(self.scope, names)
+        return any(self.find(each) in names for each in keyless if each.product_id in products)
+
+
+def _listed(price: objects.Price) -> ListedPrice:
+    every = price.recurring
+    return ListedPrice(
+        PriceNames(price.id, translate.id_of(price.product), price.lookup_key),
+        price.created,
+        price.currency,
+        (every.interval, every.interval_count, every.usage_type) if every else None,
+    )
