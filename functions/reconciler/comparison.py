@@ -114,6 +114,14 @@ class Comparison:
         found, metadata_user_id = listed
         stored = rows.get(found.id)
         verdict = drift.compare(stored, found, metadata_user_id, self._run.clock.now())
+        former_keys = self._run.former_keys(self._scope)
+        if (
+            stored
+            and stored.live
+            and verdict == "same"
+            and former_keys.is_any_missing(stored.items)
+        ):
+            verdict = "outdated"
         return Finding(found, verdict, stored)
 
     def _is_due_for_inspection(self, subscription: Subscription) -> bool:

@@ -53,7 +53,11 @@ def _unsettled_orders(run: Run, scope: Scope, ids: list[str]) -> Iterator[str]:
         order = stored.get(id)
         # A paid one may have been stored before its price was named a lifetime one.
         is_whole = order and order.status == "paid" and order.amount_paid is not None
-        if not (order and is_whole) or is_uncounted(order, run.policy.plans):
+        if (
+            not (order and is_whole)
+            or is_uncounted(order, run.policy.plans)
+            or run.former_keys(scope).is_any_missing(order.line_items)
+        ):
             yield id
 
 

@@ -131,15 +131,15 @@ class Review(Job[ReviewCursor]):
                 run.sync.refresh_user(account, row.id)
             elif isinstance(row, CustomerRow) and access.with_plans(row, run.policy.plans) != row:
                 run.sync.refresh_customer(account, row.id)
-            messages += self._repairs(account, row, erased)
-        repairs = {(each.type, each.object_id): each for each in messages}
-        known = store.accounts.get(account) if account and repairs else None
+        known = store.accounts.get(account) if account and rows else None
         # An account that has disconnected cannot be read.
         if not (known and known.retired_at):
-            run.queue_repairs(Scope(account, known.context if known else None), [*repairs.values()])
+            scope = Scope(account, known.context if known else None)
+            messages += (each for row in rows for each in self._repairs(scope, row, erased))
+            run.queue_repairs(scope, [*{(e.type, e.object_id): e for e in messages}.values()])
 
-    def _repairs(self, account: str | None, row: Reviewed, erased: Erasures) -> Iterator[Message]:
-        policy, now = self.run.policy, self.run.clock.now()
+    def _repairs(self, scope: Scope, row: Reviewed, erased: Erasures) -> Iterator[Message]:
+        account, policy, now = scope.account, self.run.policy, self.run.clock.now()
         if isinstance(row, UserRow):
             return
         if isinstance(row, CustomerRow):
@@ -148,18 +148,18 @@ class Review(Job[ReviewCursor]):
                 yield Message.review(account, "customer", row.id, now)
             return
         names_erased = not row.erased and erasures.filtered(row, None, erased).erased  # type: ignore[type-var]
+        lacks_key = self.run.former_keys(scope).is_any_missing
         if isinstance(row, SubscriptionRow):
             if names_erased:
                 yield Message.review(account, "customer", row.customer_id, now)
-        elif isinstance(row, InvoiceRow):
-            if names_erased or purchases.is_uncounted(row, policy.plans):
+            elif row.live and lacks_key(row.items):
+                yield Message.repair(account, row.customer_id, row.id, now)
+        elif names_erased or purchases.is_uncounted(row, policy.plans) or lacks_key(row.line_items):
+            if isinstance(row, InvoiceRow):
                 yield Message.history(account, "invoice", row.id, now)
-        else:
-            is_session = row.id.startswith("cs_")
-            is_wrong = names_erased or purchases.is_uncounted(row, policy.plans)
-            if is_wrong and is_session:
+            elif row.id.startswith("cs_"):
                 yield Message.history(account, "order", row.id, now)
-            elif is_wrong and row.payment_intent_id:
+            elif row.payment_intent_id:
                 yield Message.review(account, "payment", row.payment_intent_id, now)
 
 

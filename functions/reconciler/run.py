@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -17,7 +18,9 @@ from billhook.store.accounts import AccountRow
 from billhook.store.cursors import Cursors
 from billhook.store.state import Store
 from billhook.stripe.api import Scope, StripeApi
+from billhook.stripe.prices import Prices
 from billhook.sync import Sync
+from billhook.sync.lookup_keys import FormerKeys
 from billhook.system.clock import Clock
 
 BACKLOG_MESSAGES = 100
@@ -42,6 +45,13 @@ class Run:
     report: ReconcileReport
     failures: list[str] = field(default_factory=list)
     """What fails the invocation, once every job has had its turn."""
+
+    @cached_property
+    def _prices(self) -> Prices:
+        return Prices(self.stripe, self.clock)
+
+    def former_keys(self, scope: Scope) -> FormerKeys:
+        return FormerKeys(self._prices, scope, self.policy.plans)
 
     def should_defer(self) -> bool:
         """Tell whether there is a backlog, behind which what looks missed is mostly just waiting.
