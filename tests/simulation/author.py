@@ -11,7 +11,7 @@ from tests.simulation.plans import (
     PART_CAPTURED,
     RECONCILER,
     VAGUE_WHEN_THIN,
-    WITH_INTENTS,
+    WITHOUT_CHECKOUT,
     WORKERS,
     Deploy,
     Erase,
@@ -48,7 +48,14 @@ SUBSCRIBING = (
     *("move_lookup_key", "be_billed", "buy", "pay_by_debit", "be_deleted"),
 )
 SELLING = (
-    *("buy", "buy_slowly", "pay_by_debit", "be_billed", "move_customer", *WITH_INTENTS),
+    *(
+        "buy",
+        "buy_slowly",
+        "pay_by_debit",
+        "be_billed",
+        "move_customer",
+    ),
+    *("authorize_or_capture", WITHOUT_CHECKOUT),
     *("refund", "refund", "settle_refund", "dispute"),
 )
 FOR_LIFE = (

@@ -33,7 +33,6 @@ class History:
         """By user: the last moment at which anything was done in their name."""
         self.erasure_begun, self.erasure_done = {}, {}
         """By user: the first moment after their latest erasure, and after the latest whole one."""
-        self.erased_during_a_sync = set()
         self.payers = {}
         """By sale: all whose it has been, until it was paid and there was time to store it."""
         self.once_unnamed = set()
@@ -109,10 +108,9 @@ class History:
         earlier, intents = self.moments[self.last_rest].sales, self.account.payment_intents
         for id, sale in self.present.sales.items():
             is_news = id in intents and sale != earlier.get(id)
-            if is_news and "payment_intents" not in self.settings.on:
-                has_session = self.order(id)[1].session is not None
-                if not has_session or intents[id]["capture_method"] == "manual":
-                    self.unheard.add(id)
+            is_off = "payment_intents" not in self.settings.on
+            if is_news and is_off and self.order(id)[1].session is None:
+                self.unheard.add(id)
         self.record()
 
     def note_erasing(self, user):
@@ -121,9 +119,7 @@ class History:
 
     def note_erased(self, user, *, met_a_sync):
         """What a sync under way writes afterwards is gone by the next rest, and not before."""
-        if met_a_sync:
-            self.erased_during_a_sync.add(user)
-        else:
+        if not met_a_sync:
             self.erasure_done[user] = self.erasure_begun[user]
             self.record()
 

@@ -21,6 +21,7 @@ BILLING = (
 CHOOSING = (
     *("change_the_add_on", "change_the_add_on", "add_or_drop_a_seat", "give_up_all_seats"),
     *("change_plan", "move_lookup_key", "move_the_lifetime_key", "buy_for_life"),
+    "add_a_seat_in_the_portal",
 )
 MOVING = ("move_subscription", "move_customer", "replace_subscription", "cancel", "refund")
 ACTIONS = (*SUBSCRIBING, *BILLING, *CHOOSING, *MOVING)
@@ -54,6 +55,7 @@ class Paying:
     def bounce(self):
         yield self.do("subscribe_by_debit")
         yield self.do("hear_from_the_bank")
+        yield from self.perhaps_an_upgrade()
         if self.chance(1 / 2):
             yield self.month(self.choice([PAID, DECLINED]))
         elif self.chance(1 / 2):
@@ -64,7 +66,9 @@ class Paying:
         yield self.do("check_out")
         if self.chance(1 / 3):
             yield self.month(self.choice([PAID, PAID, DECLINED]))
+        yield from self.perhaps_an_upgrade()
         yield self.do("charge_back", self.choice([LOST, LOST, LOST, 0, 11]))
+        yield from self.perhaps_an_upgrade()
         yield self.choice([self.do("charge_back"), self.do("charge_back"), self.month(PAID), []])
 
     def arrears(self):
@@ -123,6 +127,9 @@ class Paying:
         happen = self.author.happen(action, self.customer)
         user = self.choice(["a"] * 7 + [happen.user])
         return [happen._replace(user=user, variant=happen.variant if variant is None else variant)]
+
+    def perhaps_an_upgrade(self):
+        return [self.do("add_a_seat_in_the_portal")] if self.chance(1 / 5) else []
 
     def month(self, outcome, days=31):
         return [Pass(days), *self.do("renew_on_time", outcome)]

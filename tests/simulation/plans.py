@@ -10,8 +10,10 @@ SPENDERS = 3
 """How many requests the app serves at once."""
 DELIVERIES = ("once", "thin", "twins", "duplicate", "late", "drop")
 PART_CAPTURED = "authorize_or_capture_a_part"
-WITH_INTENTS = ("authorize_or_capture", "pay_without_checkout")
-"""These actions are taken only while `payment_intents` is on."""
+CAPTURES = ("authorize_or_capture", PART_CAPTURED)
+"""Without `payment_intents` no event tells of these, and the hourly run must find them."""
+WITHOUT_CHECKOUT = "pay_without_checkout"
+"""This action is taken only while `payment_intents` is on."""
 VAGUE_WHEN_THIN = (
     *("be_billed", "be_billed_on_time", "settle_refund", "dispute"),
     *("run_out_of_retries", "charge_back"),

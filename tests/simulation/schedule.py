@@ -30,10 +30,10 @@ from tests.simulation.logs import watched_logs
 from tests.simulation.narrator import Narrator
 from tests.simulation.oracle import Oracle
 from tests.simulation.plans import (
+    CAPTURES,
     OPERATOR,
-    PART_CAPTURED,
     RECONCILER,
-    WITH_INTENTS,
+    WITHOUT_CHECKOUT,
     WORKERS,
     Deploy,
     Erase,
@@ -184,11 +184,10 @@ class Schedule(Pipeline):
     # What makes work
 
     def _happen(self, step):
-        if (
-            step.action in (*WITH_INTENTS, PART_CAPTURED)
-            and "payment_intents" not in self.switches.on
-        ):
-            return
+        if "payment_intents" not in self.switches.on:
+            if step.action == WITHOUT_CHECKOUT:
+                return
+            self.needs |= {"scheduled"} if step.action in CAPTURES else set()
         customer, history = self.customers[step.customer], self.ledger_of(step.customer).history
         user = self._user(step.customer, step.user)
         if customer.is_deleted:

@@ -34,6 +34,8 @@ class Bill(NamedTuple):
     is_lost: bool
     has_failed: bool
     is_first: bool
+    is_for_a_change: bool
+    """It is for the rest of a period at other terms, and so does not pay for that period."""
     is_on_terms: bool
     is_waived: bool
     """The seller has voided it, or had paused collection when it was made."""
@@ -43,7 +45,8 @@ def standing_of(account, customer, id, shut_out):
     """`shut_out` has each bill over which Stripe ended access, and if that lasted to a rest."""
     bills = [_bill(account, customer, each) for each in _invoices_of(account, id)]
     now = account.now(customer.id)
-    found = dict(_reasons(bills, customer.grants.get(id), shut_out, now))
+    periods = [each for each in bills if not each.is_for_a_change]
+    found = dict(_reasons(periods, customer.grants.get(id), shut_out, now))
     counted = [each for each in bills if each.status != "void"]
     is_written_off = bool(counted) and counted[-1].status == "uncollectible"
     return Standing(frozenset(found), any(found.values()), is_written_off)
@@ -99,6 +102,12 @@ def _bill(account, customer, invoice):
         is_lost=is_lost,
         has_failed=status != "paid" and invoice["attempt_count"] > 0,
         is_first=invoice["billing_reason"] == "subscription_create",
+        is_for_a_change=invoice["billing_reason"] == "subscription_update"
+        and all(map(_is_proration, invoice["lines"]["data"])),
         is_on_terms=invoice["collection_method"] == "send_invoice",
         is_waived=status == "void" or id in customer.free_bills,
     )
+
+
+def _is_proration(line):
+    return line["parent"][line["parent"]["type"]]["proration"]

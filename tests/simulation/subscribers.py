@@ -3,6 +3,9 @@
 Each action is about the customer's newest live subscription.
 """
 
+from contextlib import suppress
+
+from billhook.local.simulator.account.records import Impossible
 from billhook.local.simulator.account.subscriptions import Start
 from tests.simulation.customers import LIFETIME, Customer, naming
 from tests.simulation.standing import DAY
@@ -109,6 +112,20 @@ class Subscriber(Customer):
                 self.account.update_subscription(
                     each["id"], prices=list(items), quantity=list(items.values())
                 )
+
+    def add_a_seat_in_the_portal(self, user, variant):
+        """It is charged for at once, on an invoice that pays for no period."""
+        for each in self._live()[-1:]:
+            item = each["items"]["data"][0]
+            if (
+                each["status"] == "active"
+                and self.account.now(self.id) < item["current_period_end"]
+            ):
+                with suppress(Impossible):
+                    self.account.portal_change(
+                        each["id"], quantity=item["quantity"] + 1, item=item["id"]
+                    )
+                self.free_bills |= {each["latest_invoice"]} if each["pause_collection"] else set()
 
     def give_up_all_seats(self, user, variant):
         for each in self._live()[-1:]:

@@ -29,7 +29,7 @@ def an_erased_user_is_gone(ledger):
 
 def no_recorded_change_names_an_erased_user(ledger):
     history = ledger.history
-    for user in sorted(history.erasure_done.keys() - history.erased_during_a_sync):
+    for user in sorted(history.erasure_done):
         if not _is_back(history, user):
             for row in ledger.rows["change"].values():
                 if f'"user_id":"{user}"' in row["detail"]:
