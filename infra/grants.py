@@ -40,6 +40,7 @@ def grant_all(
     allow(functions.consumer, ["sqs:SendMessage"], [*work, storage.dlq.queue_arn])
 
     allow(functions.reconciler, ["dynamodb:Scan"], [state])  # For rows that an index lacks.
+    allow(functions.reconciler, ["dynamodb:DeleteItem"], [log])  # An erased user's changes.
     allow(functions.reconciler, ["sqs:SendMessage", "sqs:GetQueueAttributes"], work)
 
     allow(functions.publisher, ["events:PutEvents"], [bus.event_bus_arn])

@@ -4,7 +4,6 @@ The rows of their subscriptions and sales stay, without user, metadata or links.
 keeps a late event from announcing a sale again.
 """
 
-import json
 import random
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -23,18 +22,18 @@ from billhook.formats.rows import (
     CustomerRow,
     ErasureRow,
     InvoiceRow,
-    Kind,
     OrderRow,
     OwnedRow,
     PackRow,
     SubscriptionRow,
     UserRow,
 )
-from billhook.formats.schema import Key, digest
+from billhook.formats.schema import digest
 from billhook.models import ENDED_STATUSES
 from billhook.store.attributes import from_item
+from billhook.store.log import texts_in
 from billhook.store.state import Store
-from billhook.store.table import Table, address
+from billhook.store.table import Table
 from billhook.system.clock import Clock
 
 PASSES = 5
@@ -93,8 +92,7 @@ class Erasure:
         user = self._store.get(UserRow, self._account, self._user_id)
         version = max(earlier.version_floor if earlier else 0, user.version if user else 0)
         self._record = ErasureRow(id=digest(self._user_id), erased_at=now, last_version=version)
-        key = self._key("erasure", self._record.id)
-        despite_conflicts(self._store.state.put, key, self._record)
+        despite_conflicts(self._store.put_erasure, self._account, self._record)
         for _ in range(PASSES):
             with suppress(Contention):
                 # The log first: a run that is interrupted finds its rows only through the state.
@@ -168,35 +166,19 @@ class Erasure:
         marks = {self._user_id, *self._object_ids, *self._customer_ids}
         for row in self._scan(self._store.log.table):
             if row["kind"] == "change":
-                users = (text for key, text in _texts(row["detail"]) if key == "user_id")
+                users = (text for key, text in texts_in(row["detail"]) if key == "user_id")
                 if row["subject"].partition(":")[2] in self._object_ids or self._user_id in users:
                     traces.changes.add(row["change_id"])
             elif row["kind"] == "event":
                 payload = row["message"].get("payload") or "{}"
-                if any(text.strip() in marks for _, text in _texts(payload)):
+                if any(text.strip() in marks for _, text in texts_in(payload)):
                     traces.payloads.add(row["message"]["event_id"])
 
     def _remove_from_log(self, traces: Traces) -> None:
         for id in traces.changes:
-            despite_conflicts(self._delete_change, id)
+            despite_conflicts(self._store.log.delete_change, self._account, id)
         for id in traces.payloads:
-            despite_conflicts(self._remove_payload, id)
-
-    def _delete_change(self, id: str) -> None:
-        table = self._store.log.table
-        table.client.delete_item(TableName=table.name, Key=address(self._key("change", id).pk))
-
-    def _remove_payload(self, event_id: str) -> None:
-        table = self._store.log.table
-        # It may have expired since it was found.
-        with suppress(table.client.exceptions.ConditionalCheckFailedException):
-            table.client.update_item(
-                TableName=table.name,
-                Key=address(self._key("event", event_id).pk),
-                UpdateExpression="REMOVE #message.payload",
-                ConditionExpression="attribute_exists(pk)",
-                ExpressionAttributeNames={"#message": "message"},
-            )
+            despite_conflicts(self._store.log.delete_payload, self._account, id)
 
     def _remove_from_state(self, traces: Traces) -> None:
         store, account = self._store, self._account
@@ -240,9 +222,6 @@ class Erasure:
             rows = map(from_item, page["Items"])
             yield from (row for row in rows if "kind" in row and row["account"] == self._account)
 
-    def _key(self, kind: Kind, id: str) -> Key:
-        return Key(kind, self._account, id)
-
     def _commit(self, commit: Commit) -> None:
         self._store.commit(self._account, commit, publish=False)
 
@@ -272,10 +251,3 @@ def _is_named_by_customer(user_id: str, row: Fields) -> bool:
 
 def _time(text: str) -> datetime:
     return datetime.fromisoformat(text)
-
-
-def _texts(document: str) -> list[tuple[str, str]]:
-    """List each key in a JSON document, at any depth, that has text as its value, with the text."""
-    pairs: list[tuple[str, object]] = []
-    json.loads(document, object_pairs_hook=pairs.extend)
-    return [(key, value) for key, value in pairs if isinstance(value, str)]

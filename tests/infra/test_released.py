@@ -9,15 +9,13 @@ from tests.released.recorded import RELEASES, recorded
 from tests.released.resources import replaced
 
 pytestmark = pytest.mark.xdist_group("cdk")
-EACH_RELEASE = pytest.mark.parametrize("release", RELEASES)
 
 
-@EACH_RELEASE
-def test_the_construct_keeps_its_settings_and_methods(release):
-    assert surface.breaks(recorded("construct", release), surface.names(billhook.infra)) == []
+def test_the_construct_keeps_its_settings_and_methods():
+    assert surface.broken_promises("construct", surface.names(billhook.infra)) == []
 
 
-@EACH_RELEASE
+@pytest.mark.parametrize("release", RELEASES)
 def test_a_deploy_replaces_nothing_that_holds_data(prod, dev, release):
     released = recorded("resources", release)
     assert (replaced(released["prod"], prod), replaced(released["dev"], dev)) == ([], [])
@@ -26,3 +24,9 @@ def test_a_deploy_replaces_nothing_that_holds_data(prod, dev, release):
 def test_a_construct_that_differs_from_the_last_release_has_a_newer_version():
     now = {"construct": surface.names(billhook.infra)}
     assert surface.unversioned_changes(now, __version__) == []
+
+
+def test_a_deploy_keeps_the_usage_table_of_a_stack_that_had_a_catalog(dev):
+    released = recorded("resources", "0.3.0")
+    assert len(released["catalog"]) > len(released["dev"])
+    assert replaced(released["catalog"], dev) == []

@@ -111,3 +111,24 @@ def test_an_erasure_that_is_interrupted_or_overtaken_ends_whole(hook, local, bef
     assert naming(hook, USER) == []
     assert hook.billing.order(order).user_id is None
     assert local("erase", " ", "--yes").code == 2
+
+
+def test_a_name_in_a_line_of_an_order_or_invoice_is_erased_and_stays_so(hook, local):
+    account = hook.account
+    account.create_product("Ticket: Ada Lovelace", id="prod_ticket")
+    account.create_price("ticket", interval=None, product="prod_ticket")
+    order = account.checkout(prices=["ticket"], reference=USER)
+    invoice = account.create_invoice(
+        account.create_customer({"user_id": USER}), items=[("ticket", 1, 900)]
+    )
+    account.invoices[invoice]["lines"]["data"][0]["description"] = "Seat for Ada Lovelace"
+    hook.play()
+    assert {"order", "invoice", "change"} <= {pk.split("#")[0] for pk in naming(hook, "Lovelace")}
+
+    assert local("erase", USER, "--yes").code == 0
+
+    assert naming(hook, "Lovelace") == []
+    account.refund(order)
+    account.void_invoice(invoice)
+    hook.play()
+    assert naming(hook, "Lovelace") == []
