@@ -6,7 +6,7 @@ not matter, and a stack that uses the construct's table may hold a target too.
 
 import hashlib
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TypeGuard
 
 from aws_cdk import Resource, Stack
 from aws_cdk import aws_cloudwatch as cloudwatch
@@ -48,7 +48,7 @@ class Delivery:
     def add(self, types: str | Iterable[str], target: Target) -> None:
         wanted = self._checked([types] if isinstance(types, str) else types)
         given: Any = target  # A jsii interface has no isinstance.
-        if _is_function(given):
+        if is_function(given):
             self._to_resource(wanted, given, targets.LambdaFunction(given))
         elif is_queue(given):
             group = MESSAGE_GROUP if given.fifo else None
@@ -109,7 +109,7 @@ class Delivery:
         queue = stack.node.try_find_child(id := f"Failures of {path}")
         if not isinstance(queue, sqs.Queue):
             queue = dead_letter_queue(stack, id, self._options)
-            if _is_function(resource):
+            if is_function(resource):
                 _catch_exceptions(resource, queue)
         elif self._options.mode == "live":
             queue.apply_removal_policy(removal_policy(self._options))
@@ -123,7 +123,7 @@ class Delivery:
         if key := self._encryption.key:
             self._encryption.encrypt_queue(failures)
             let_service_use(EVENTBRIDGE, key, failures, failures)
-            if _is_function(resource):
+            if is_function(resource):
                 grants = self._encryption.allow(resource, SEND, via="sqs")
                 _invoke_config(resource).node.add_dependency(*grants)
 
@@ -137,7 +137,7 @@ class Delivery:
             scope=stack,
             id=f"{self._deployment} failures of {path}",
         )
-        if _is_function(resource):
+        if is_function(resource):
             lost = resource.metric("DestinationDeliveryFailures", statistic="Sum")
             self._watch_losses(stack, f"function {path}", lost)
 
@@ -192,7 +192,7 @@ def _invoke_config(function: Any) -> Any:
     return function.node.find_child("EventInvokeConfig").node.find_child("Resource")
 
 
-def _is_function(resource: object) -> bool:
+def is_function(resource: object) -> TypeGuard[lambda_.IFunction]:
     return hasattr(resource, "configure_async_invoke")
 
 

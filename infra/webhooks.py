@@ -29,7 +29,7 @@ from billhook.formats.settings import Mode, sync_settings
 from billhook.infra.alarms import Alarms
 from billhook.infra.api import Api
 from billhook.infra.common import deployment_name
-from billhook.infra.delivery import Delivery, Target
+from billhook.infra.delivery import Delivery, Target, is_function
 from billhook.infra.encryption import DECRYPT, Encryption
 from billhook.infra.functions import Functions
 from billhook.infra.grants import READ, WRITE, allow, grant_all, index_arns
@@ -177,7 +177,6 @@ class StripeWebhooks(Construct):
                 stripe_api=options.stripe_api,
                 alarm_prefix=alarms.prefix,
                 alarm_topic_arn=alarms.topic.topic_arn,
-                catalog_parts=len(self._catalog.parts),
             )
         )
 
@@ -229,14 +228,16 @@ class StripeWebhooks(Construct):
             grantee: Your app's role, or something that has one, such as a function.
 
         Returns:
-            The grant, to find the checkout function and to invoke it.
+            The grant, to find the checkout function, to invoke it and to read the catalog.
         """
         find = allow(grantee, ["ssm:GetParameter"], [self._parameter.parameter_arn])
         invoke = allow(grantee, ["lambda:InvokeFunction"], [self._checkout.function_arn])
-        return find.combine(invoke)
+        return find.combine(invoke).combine(self._catalog.grant_read(grantee))
 
     def on(self, types: str | Iterable[str], target: Target) -> None:
         """Send changes to a target. Those that fail are kept in a queue, under an alarm.
+
+        A function may also read the catalog. To use `Billing`, it needs `grant_read`.
 
         Args:
             types: A type of change, such as "order.paid", or several.
@@ -247,6 +248,8 @@ class StripeWebhooks(Construct):
                 the target sends its failures somewhere else.
         """
         self._delivery.add(types, target)
+        if is_function(target):
+            self._catalog.grant_read(target)
 
     def _describe(self, deployment: Deployment) -> ssm.StringParameter:
         name = deployment_parameter(deployment.state_table)

@@ -42,7 +42,7 @@ app.command(
 app.command("billhook.cli.commands.reconcile:backfill", help="Import the existing subscribers.")
 app.command("billhook.cli.commands.accounts:accounts", help="List and retire connected accounts.")
 app.command("billhook.cli.link.command:link", help="Give Stripe's customers their users, from CSV.")
-app.command("billhook.cli.commands.export:export", help="Write subscriptions, sales or use as CSV.")
+app.command("billhook.cli.commands.export:export", help="Write users, sales or use as CSV.")
 app.command("billhook.cli.commands.erase:erase", help="Remove a user from all that is stored.")
 app.command(
     "billhook.cli.commands.rotate_secret:rotate_secret",

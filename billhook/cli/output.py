@@ -18,6 +18,8 @@ from rich.text import Text
 
 T = TypeVar("T")
 
+MOST_LISTED = 20
+
 AsJson = Annotated[
     bool, Parameter(name="--json", negative=(), help="Print JSON for scripts, not tables.")
 ]
@@ -47,6 +49,10 @@ def note(text: str) -> None:
 
 def counted(count: int, noun: str) -> str:
     return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def listed(ids: Sequence[str]) -> str:
+    return ", ".join(ids[:MOST_LISTED]) + (", ..." if len(ids) > MOST_LISTED else "")
 
 
 def newest(rows: Iterable[T], limit: int) -> list[T]:

@@ -24,9 +24,10 @@ from billhook.formats.deployment import (
     DEPLOYMENT_PARAMETER_PREFIX,
     Deployment,
 )
-from billhook.formats.rows import recast
+from billhook.formats.rows import LONG_AGO, recast
 from billhook.local import dev_file
 from billhook.local.loopback import LoopbackSession
+from billhook.plans import Plans
 from billhook.rules.context import Policy
 from billhook.store.cursors import Cursors
 from billhook.store.state import Store
@@ -93,19 +94,27 @@ class Target:
         return load(path) if path else self.stack_catalog
 
     @cached_property
+    def plans(self) -> Plans:
+        """The plans as the app sees them."""
+        return self.catalog.to_plans(self.deployment.lifetime_prices)
+
+    @cached_property
     def stack_catalog(self) -> Catalog:
         """The one that was deployed. It is empty if there is none."""
         return read_catalog(self.client("ssm"), self.deployment.state_table)
 
     @cached_property
     def policy(self) -> Policy:
-        """The settings and the catalog, as the stack's functions go by them."""
+        """The settings and the catalog, as the stack's functions go by them.
+
+        `announce_from` lacks its default, which only matters to what is announced.
+        """
         deployment = self.deployment
         return recast(
             deployment,
             Policy,
             livemode=deployment.mode == "live",
-            announce_from=deployment.announce_from or self.store.state.created_at(),
+            announce_from=deployment.announce_from or LONG_AGO,
             catalog=self.stack_catalog,
         )
 

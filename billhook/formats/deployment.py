@@ -39,8 +39,6 @@ class Deployment(SyncSettings, frozen=True, kw_only=True):
     alarm_topic_arn: str | None = None
     api_url: str | None = None
     """The webhook's route at the API's own address, if `public_url` stands in front of it."""
-    catalog_parts: int = 0
-    """How many parameters hold its catalog. See `catalog_parameter`."""
 
     @property
     def webhook_urls(self) -> tuple[str, ...]:

@@ -111,7 +111,8 @@ class Pipeline:
         chosen = self.settings(settings.StripeReaderSettings)
         client, clock = self.client, self._clock
         deployment = msgspec.structs.replace(self.deployment, **settings.sync_settings(chosen))
-        self.deployment = deployment = resources.add_catalog(client, deployment, self.catalog)
+        self.deployment = deployment
+        resources.add_catalog(client, deployment, self.catalog)
         resources.describe(client, deployment)
         self.receiver = Receiver(self.settings(settings.ReceiverSettings), client, clock)
         self.consumer = Consumer(self.settings(settings.ConsumerSettings), client, clock)

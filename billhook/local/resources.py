@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Collection
+from contextlib import suppress
 from typing import Any
 
 import msgspec
@@ -68,16 +69,13 @@ def create(
     return deployment
 
 
-def add_catalog(
-    client: Callable[[str], Any], deployment: Deployment, catalog: Catalog
-) -> Deployment:
-    """Store a catalog, and return the new description."""
-    state = deployment.state_table
-    parts = to_parts(catalog)
-    client("ssm").delete_parameters(Names=[catalog_parameter(state, len(parts))])
+def add_catalog(client: Callable[[str], Any], deployment: Deployment, catalog: Catalog) -> None:
+    """Store a catalog in place of any earlier one."""
+    state, parts, ssm = deployment.state_table, to_parts(catalog), client("ssm")
     for number, part in enumerate(parts):
         _put_parameter(client, catalog_parameter(state, number), part)
-    return msgspec.structs.replace(deployment, catalog_parts=len(parts))
+    with suppress(ssm.exceptions.ParameterNotFound):
+        ssm.delete_parameter(Name=catalog_parameter(state, len(parts)))
 
 
 def describe(client: Callable[[str], Any], deployment: Deployment) -> None:

@@ -100,29 +100,14 @@ def test_those_who_pay_for_what_is_in_no_plan_are_named(hook, local):
     assert warnings["plans"].startswith(
         "2 users paying for what is in no plan: u_founder, u_legacy. The prices: founder, legacy."
     )
-    assert warnings.keys().isdisjoint({"plan_purchases", "packs", "catalog"})
+    assert warnings.keys().isdisjoint({"catalog"})
 
 
-def test_doctor_warns_of_a_plans_one_time_price_that_gives_nothing(hook, local):
+def test_a_plans_one_time_price_needs_no_other_setting(hook, local):
     hook.account.checkout(reference="u_1", prices=["ltd"])
-    hook.account.refund(hook.account.checkout(reference="u_2", prices=["ltd"]))
     hook.play()
-    assert not hook.billing.user("u_1")
-    warning = only_warnings(local)["plan_purchases"]
-    assert warning.startswith("1 purchase ")
-    assert "no plan: ltd." in warning
-
-
-def test_doctor_shows_packs_that_were_missed_since_their_key_had_moved(hook, local):
-    account = hook.account
-    counted = account.checkout(reference="u_counted", prices=["pack"])
-    hook.play()
-    account.checkout(reference="u_missed", prices=["pack"])
-    account.create_price("newer", interval=None, product="prod_pack")
-    account.transfer_lookup_key("pack", to="newer")
-    account.refund(counted, amount=1)
-    hook.play()
-    assert "1 earlier purchase without credits: price_pack." in only_warnings(local)["packs"]
+    assert "Plans: pro" in local("explain", "u_1").out
+    assert only_warnings(local) == {}
 
 
 def test_the_apps_copy_counts_and_a_difference_is_told(local, saved, billing, monkeypatch):
@@ -139,6 +124,9 @@ def test_the_apps_copy_counts_and_a_difference_is_told(local, saved, billing, mo
     assert ran.json[0]["balances"]["generations"]["remaining"] == 8
     assert "differs from the stack's" in ran.err
 
+    saved(CATALOG | {"add_ons": ["team"]}, "app.json")
+    assert "the stack's in add_ons." in only_warnings(local)["catalog"]
+
     saved({"plans": 1}, "app.json")
     assert "plans is 1" in found(local)["catalog"]
 
@@ -148,7 +136,7 @@ def test_a_catalog_that_is_half_deployed_is_not_believed(hook, local):
     ssm = hook.client("ssm")
     value = ssm.get_parameter(Name=name)["Parameter"]["Value"]
     ssm.put_parameter(Name=name, Value=value[:40], Overwrite=True)
-    assert "If a deploy is under way" in found(local)["catalog"]
+    assert "Wait for any deploy" in found(local)["catalog"]
 
 
 def test_doctor_finds_a_usage_table_without_backups_or_missing(hook, prod, connect, before_aws):

@@ -27,11 +27,13 @@ PLANS = {"plans": {"pro": ["pro_monthly"], "{{resolve:ssm:x}} für alle": ["pric
 CATALOG = PLANS | {
     "allowances": {"generations": {"resets": "month", "plans": {"pro": 9}, "packs": {"pack": 5}}}
 }
+SSM = "arn:<AWS::Partition>:ssm:<AWS::Region>:<AWS::AccountId>:parameter"
+CATALOG_READS = {f"{SSM}/billhook/catalogs/<State>/{n}": {"ssm:GetParameter"} for n in (0, 1)}
 
 
 def stored_catalog(template):
     parameters = {flat(p["Name"]): p["Value"] for p in template.all("SSM::Parameter").values()}
-    count = template.deployment()["catalog_parts"]
+    count = len(parameters) - 1
     return from_parts([parameters[catalog_parameter("<State>", n)] for n in range(count)])
 
 
@@ -75,7 +77,7 @@ def test_the_template_with_allowances_passes_cfn_lint(selling):
 
 def test_an_app_that_spends_can_write_only_use_and_scan_nothing(selling):
     read = {"dynamodb:GetItem", "dynamodb:BatchGetItem"}
-    assert selling.allowed("App") == {
+    assert selling.allowed("App") == CATALOG_READS | {
         "<State>": read,
         "<State>/index/by_user": {"dynamodb:Query"},
         "<Usage>": read | {"dynamodb:PutItem", "dynamodb:UpdateItem"},
@@ -86,7 +88,8 @@ def test_allowances_add_alarms_and_no_function_can_touch_their_table(selling, pr
     added = names(selling).keys() - names(prod).keys() - {"App", "AppDefaultPolicy"}
     assert added == {"Catalog0", "usagethrottled", "usageerrors"}
     for function in prod.all("Lambda::Function"):
-        assert selling.allowed(f"{function}Role") == prod.allowed(f"{function}Role")
+        reads = {} if function in ("Receiver", "Publisher") else CATALOG_READS
+        assert selling.allowed(f"{function}Role") == prod.allowed(f"{function}Role") | reads
 
     def watched(name):
         alarm = selling.alarms()[name]

@@ -4,7 +4,7 @@ import pytest
 from aws_cdk import aws_iam as iam
 
 from billhook.formats import schema
-from tests.infra.templates import flat, new_hooks, synthesised
+from tests.infra.templates import flat, function, new_hooks, synthesised
 
 pytestmark = pytest.mark.xdist_group("cdk")
 
@@ -38,6 +38,7 @@ ROLES = {
     "Reconciler": {
         **SYNC,
         "<State>": SYNC["<State>"] | {"dynamodb:Scan"},
+        "<Log>": ITEMS | {"dynamodb:DeleteItem"},
         "<Queue>": SEND,
         "<BulkQueue>": SEND,
     },
@@ -59,17 +60,21 @@ def test_a_function_may_do_its_job_and_no_more(prod, function):
 
 
 def test_an_app_is_granted_only_what_billing_calls():
-    stack, hooks = new_hooks()
+    stack, hooks = new_hooks(catalog={"plans": {"pro": ["pro_monthly"]}})
     hooks.grant_read(iam.Role(stack, "Reader", assumed_by=iam.AccountRootPrincipal()))
     hooks.grant_checkout(iam.Role(stack, "Page", assumed_by=iam.AccountRootPrincipal()))
+    hooks.on("user.changed", function(stack, "Handler"))
     template = synthesised(stack)
+    ssm = "arn:<AWS::Partition>:ssm:<AWS::Region>:<AWS::AccountId>:parameter"
+    # A reader learns that the catalog has no further part by asking for it.
+    catalog = {f"{ssm}/billhook/catalogs/<State>/{part}": {"ssm:GetParameter"} for part in (0, 1)}
 
-    assert template.allowed("Reader") == {
+    assert template.allowed("Reader") == catalog | {
         "<State>": actions("dynamodb", "GetItem BatchGetItem"),
         "<State>/index/by_user": QUERY,
     }
-    parameter = "arn:<AWS::Partition>:ssm:<AWS::Region>:<AWS::AccountId>:parameter<Parameter>"
-    assert template.allowed("Page") == {
-        parameter: {"ssm:GetParameter"},
+    assert template.allowed("HandlerServiceRole").items() >= catalog.items()
+    assert template.allowed("Page") == catalog | {
+        f"{ssm}<Parameter>": {"ssm:GetParameter"},
         "<Checkout>": {"lambda:InvokeFunction"},
     }

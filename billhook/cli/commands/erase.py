@@ -21,7 +21,7 @@ def erase(
     yes: Yes = False,
     common: Common = NO_FLAGS,
 ) -> None:
-    """Remove a user's id, metadata, invoice links, kept payloads and use, for good.
+    """Remove a user's id, metadata, descriptions, invoice links, payloads and use, for good.
 
     Their credits end with it, and if the same id returns, it has its free allowances anew.
     """

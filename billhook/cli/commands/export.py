@@ -1,4 +1,4 @@
-"""`billhook export`: stream the stored subscriptions, sales or use as CSV or JSON Lines."""
+"""`billhook export`: stream the stored users, subscriptions, sales or use as CSV or JSON Lines."""
 
 import csv
 import io
@@ -17,7 +17,7 @@ from billhook.cli.spreadsheet import protect, protect_json
 from billhook.cli.target import NO_FLAGS, Common, Target, find
 from billhook.cli.typed import Account
 from billhook.cli.use import Use, totals
-from billhook.formats.rows import ROW_KINDS
+from billhook.formats.rows import ROW_KINDS, UserRow
 from billhook.models import Invoice, Item, Order, Subscription
 
 Exported = Subscription | Order | Invoice
@@ -28,6 +28,7 @@ MODELS: dict[str, type[Exported]] = {
     "orders": Order,
     "invoices": Invoice,
 }
+USER_COLUMNS = ("active", "plan", "plans", "version")
 ITEM_COLUMNS = {name: "item_id" if name == "id" else name for name in Item.__struct_fields__}
 LAST_COLUMNS = {
     *("started_at", "billing_anchor", "cancellation_feedback"),
@@ -38,7 +39,7 @@ TERMINAL_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 def export(
-    what: Literal["subscriptions", "orders", "invoices", "use"],
+    what: Literal["users", "subscriptions", "orders", "invoices", "use"],
     /,
     *,
     without_user: Annotated[
@@ -49,36 +50,45 @@ def export(
 ) -> None:
     """Write everything stored of one kind to stdout: CSV, or JSON Lines with --json.
 
+    `users` has each user's active, plan, plans and version, as `user.changed` gives them.
+
     `use` has a row for each spend and top_up whose key is still kept, and rows with each user's
     totals: used in a window, extra_used and topped_up. Filter on `kind` before you sum `amount`.
     """
-    if what == "use":
-        if without_user:
-            raise Misuse("All use has a user. Leave out --without-user.")
-        _export_use(find(common), account, as_json=common.json)
-        return
-    model = MODELS[what]
-    records = _records(find(common), model, account, without_user)
+    if without_user and what not in MODELS:
+        raise Misuse(f"Every row of `export {what}` has a user. Leave out --without-user.")
+    target = find(common)
+    if what == "users":
+        records = _user_records(target, account)
+    elif what == "use":
+        records = _use_records(target, account)
+    else:
+        records = _records(target, MODELS[what], account, without_user)
     if common.json:
         for record in records:
             show_json(record)
-    elif model is Subscription:
-        columns = [name for name in model.__struct_fields__ if name != "items"]
-        _write_csv([*columns, "active", *ITEM_COLUMNS.values(), "account"], _per_item(records))
     else:
-        columns = [*model.__struct_fields__, "account"]
-        if model is Order:
-            columns.sort(key="amount_paid".__eq__)
-        _write_csv(columns, records)
+        _write_csv(_columns(what), _per_item(records) if what == "subscriptions" else records)
 
 
-def _export_use(target: Target, account: str | None, *, as_json: bool) -> None:
-    records = _use_records(target, account)
-    if as_json:
-        for record in records:
-            show_json(record)
-    else:
-        _write_csv([*Use.__struct_fields__, "account"], records)
+def _columns(what: str) -> list[str]:
+    if what == "users":
+        return ["user_id", *USER_COLUMNS, "account"]
+    if what == "subscriptions":
+        own = [name for name in Subscription.__struct_fields__ if name != "items"]
+        return [*own, "active", *ITEM_COLUMNS.values(), "account"]
+    columns = [*MODELS.get(what, Use).__struct_fields__, "account"]
+    return sorted(columns, key="amount_paid".__eq__) if what == "orders" else columns
+
+
+def _user_records(target: Target, account: str | None) -> Iterator[Record]:
+    plans = target.policy.plans
+    for owner, row in target.store.state.scan(ROW_KINDS[UserRow], UserRow):
+        if account in (None, owner):
+            # As `Billing` does, since a row follows a new catalog only at the next review.
+            access = plans.applied_to(row.access())
+            fields = {name: getattr(access, name) for name in USER_COLUMNS}
+            yield {"user_id": row.id, **fields, "account": owner}
 
 
 def _use_records(target: Target, account: str | None) -> Iterator[Record]:

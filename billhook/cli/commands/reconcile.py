@@ -8,8 +8,10 @@ from cyclopts import Parameter
 from msgspec.structs import replace
 
 from billhook.cli.exits import NEEDS_ATTENTION, OK
+from billhook.cli.lost_keys import LOST_KEYS_FIX, lost_keys
 from billhook.cli.output import counted, note, progress, say, show_json
 from billhook.cli.reconciler import named_in, run_task
+from billhook.cli.sales import scan_sales
 from billhook.cli.target import NO_FLAGS, Common, Target, find
 from billhook.formats.reconcile_call import ReconcileReport, Task
 from billhook.system.clock import Clock
@@ -51,14 +53,17 @@ def backfill(*, wait: Wait = True, history: History = False, common: Common = NO
     troubles: list[str] = []
     if wait:
         reports["sweep"], troubles = _wait_until_right(target, reports["sweep"])
+    counts_sales = target.policy.plans.counts_sales
     # After the subscriptions, from which an invoice can learn its user.
-    if history or target.deployment.counted_prices:
+    if history or counts_sales:
         task: Task = "history" if history else "orders"
         dead = target.dlq.depth().total if wait else 0
         reports[task] = run_task(target, task, "Listing sales")
         has_queued = reports[task].repairs_queued or reports[task].repairs_waiting
         if wait and has_queued and not troubles:
             troubles = _wait_for_queue(target, COUNT_LAG) or _new_dead_letters(target, dead)
+    if wait and counts_sales and (lost := lost_keys(target, scan_sales(target.store.state))):
+        troubles = [*troubles, f"{lost} {LOST_KEYS_FIX}"]
     code = _conclude(target, reports, troubles, as_json=common.json)
     if code == OK and not common.json:
         say("Reads are right." if wait else "Reads are right only once the queue has drained.")

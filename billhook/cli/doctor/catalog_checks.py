@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from billhook.cli.doctor.findings import Finding, guarded, listed
-from billhook.cli.output import counted
+from billhook.cli.doctor.findings import Finding, guarded
+from billhook.cli.output import counted, listed
 from billhook.cli.plans import differences
 from billhook.cli.target import Target
 from billhook.formats.catalog import VARIABLE, Catalog
@@ -13,7 +13,7 @@ def check_catalog(target: Target) -> Iterator[Finding]:
     stacks, apps = target.stack_catalog, target.catalog
     if differing := differences(stacks, apps):
         detail = f"The catalog in {VARIABLE} differs from the stack's in {listed(differing)}."
-        fix = "Give the stack and the app the same one. Only the stack's packs are counted."
+        fix = f"Deploy that one, or unset {VARIABLE} in your app, which then uses the stack's."
         yield Finding("catalog", "warning", detail, fix)
     elif stacks != Catalog():
         plans, allowances = len(stacks.plans), len(stacks.allowances)

@@ -38,7 +38,7 @@ CHECKS = {
     "usage": check_usage,
     "sales": check_sales,
 }
-ADVISORY = {"concurrency", "review", "imports", "index", "undecodable", "users", "sales"}
+ADVISORY = {"concurrency", "review", "imports", "index", "undecodable", "users"}
 """These find warnings at most, so being denied one is only a warning too."""
 COLOURS = {"ok": "green", "warning": "yellow", "problem": "bold red"}
 
@@ -46,8 +46,8 @@ COLOURS = {"ok": "green", "warning": "yellow", "problem": "bold red"}
 def doctor(*, common: Common = NO_FLAGS) -> int:
     """Check the key, the endpoint, the receiver, the queues, the alarms and what is stored.
 
-    With a catalog, it also checks the Usage table and its backups, and counts the users who pay
-    for what is in no plan. Set BILLHOOK_CATALOG to have your app's copy compared with the stack's.
+    With a catalog, it also counts the users who pay for what is in no plan, or for two plans.
+    Set BILLHOOK_CATALOG to have your app's copy compared with the stack's.
     """
     target = find(common)
     findings: list[Finding] = []

@@ -1,6 +1,6 @@
 """What `doctor` reports."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from typing import Literal
 
 from botocore.exceptions import BotoCoreError, ClientError
@@ -10,7 +10,6 @@ from billhook.cli.exits import aws_trouble
 from billhook.errors import BillhookError
 
 Level = Literal["ok", "warning", "problem"]
-MOST_LISTED = 20
 
 
 class Finding(Struct, frozen=True):
@@ -18,10 +17,6 @@ class Finding(Struct, frozen=True):
     level: Level
     detail: str
     fix: str | None = None
-
-
-def listed(ids: Sequence[str]) -> str:
-    return ", ".join(ids[:MOST_LISTED]) + (", ..." if len(ids) > MOST_LISTED else "")
 
 
 def guarded(check: str, findings: Iterable[Finding], level: Level = "problem") -> Iterator[Finding]:

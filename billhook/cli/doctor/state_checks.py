@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from itertools import islice
 
-from billhook.cli.doctor.findings import Finding, listed
-from billhook.cli.output import counted, plain
+from billhook.cli.doctor.findings import Finding
+from billhook.cli.output import counted, listed, plain
 from billhook.cli.target import Target
 from billhook.errors import IndexNotReady
 from billhook.formats.cursors import (

@@ -3,7 +3,7 @@
 from billhook.cli.explain.reasons import access_reason
 from billhook.cli.explain.stories import Story
 from billhook.cli.output import newest, note
-from billhook.cli.plans import differences, held_plans, prices_in_no_plan
+from billhook.cli.plans import differences, prices_in_no_plan
 from billhook.cli.target import Target
 from billhook.cli.use import Use
 from billhook.client import Billing
@@ -28,8 +28,8 @@ def with_allowances(
     names = sorted(catalog.allowances)
     balances = {name: billing.balance(user_id, name, account=account) for name in names}
     return story._replace(
-        plans=held_plans(access, catalog),
-        prices_in_no_plan=prices_in_no_plan(access, catalog),
+        plans=sorted(target.plans.held(access)),
+        prices_in_no_plan=prices_in_no_plan(access, target.plans),
         balances=balances,
         use=[Use.of(each, user_id) for each in reversed(newest(receipts, limit))],
     )

@@ -3,15 +3,14 @@
 import io
 import json
 from collections import defaultdict
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from types import SimpleNamespace
 
-import msgspec
 import pytest
 
 from billhook.aws.queue import Queue
 from billhook.cli.commands import reconcile
-from billhook.formats.settings import Packs, SyncSettings
+from billhook.cli.sales import Sales
 from billhook.models import Order
 from rigs.simulation.scheduler import START, Worker
 from tests.functions.reconciler.world import LONG_AGO, World
@@ -28,12 +27,11 @@ def backfill(cli, monkeypatch):
             report = world.reconcile(workers, **json.loads(request["Payload"]))
             return {"Payload": io.StringIO(json.dumps(report))}
 
+        lifetime_prices = world.settings.get("lifetime_prices", ())
         target = SimpleNamespace(
-            deployment=SimpleNamespace(
-                reconciler_function="reconciler",
-                bulk_queue_url=world.bulk_queue.url,
-                counted_prices=msgspec.convert(world.settings, SyncSettings).counted_prices,
-            ),
+            deployment=SimpleNamespace(reconciler_function="reconciler"),
+            policy=SimpleNamespace(plans=world.catalog.to_plans(lifetime_prices)),
+            store=world.store,
             is_local=False,
             client=lambda *_: SimpleNamespace(invoke=invoke),
             bulk_queue=Queue(world.sqs, world.bulk_queue.url),
@@ -43,6 +41,8 @@ def backfill(cli, monkeypatch):
         clock = SimpleNamespace(now=world.worker.now, sleep=lambda s: world.work(s, others))
         monkeypatch.setattr(reconcile, "find", lambda common: target)
         monkeypatch.setattr(reconcile, "Clock", lambda: clock)
+        # This world's DynamoDB has no filters. test_plans.py covers the check for lost keys.
+        monkeypatch.setattr(reconcile, "scan_sales", lambda _: Sales())
         return cli("backfill", *flags)
 
     return backfill
@@ -107,7 +107,8 @@ def test_thirty_accounts_that_answer_403_are_retired_and_your_own_is_imported(ba
     [
         (["--history"], {}),
         ([], {"lifetime_prices": ("book",)}),
-        ([], {"packs": {"credits": Packs({"book": 5}, datetime(2000, 1, 1, tzinfo=UTC))}}),
+        ([], {"catalog": {"allowances": {"credits": {"packs": {"book": 5}}}}}),
+        ([], {"catalog": {"plans": {"pro": ["book"]}}}),
     ],
 )
 def test_backfill_waits_for_earlier_orders_if_asked_or_if_they_give_access(

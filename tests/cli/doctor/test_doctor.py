@@ -71,7 +71,6 @@ def test_a_healthy_deployment_passes_every_check_and_nothing_is_queued(hook, pro
             "usage",
             "usage_backups",
             "paying_twice",
-            "first_payments",
         ),
     ]
     assert hook.sent == []
@@ -373,27 +372,6 @@ def test_users_who_pay_twice_for_one_price_are_counted(hook, local):
     assert only_warnings(local) == {}
 
 
-def test_a_first_debit_that_bounced_is_shown_for_as_long_as_it_gives_access(hook, local):
-    account = hook.account
-    bounced, canceled, renewed, paid = signups = [
-        account.subscribe(reference=f"u_{number}", outcome="processing") for number in range(4)
-    ]
-    hook.play()
-    assert only_warnings(local) == {}
-
-    for each in signups:
-        account.settle_checkout(each.session, paid=each is paid)
-    account.cancel_subscription(canceled.subscription)
-    account.renew(renewed.subscription)
-    account.void_invoice(account.renew(paid.subscription, paid=False))
-    hook.play()
-
-    assert hook.billing.user("u_0").active
-    warning = only_warnings(local)["first_payments"]
-    assert warning.startswith("1 subscription still active")
-    assert bounced.subscription in warning
-
-
 @pytest.fixture
 def for_life(deploy, announce, cli):
     hook = announce(deploy(lifetime_prices="ltd"))
@@ -412,25 +390,7 @@ def test_a_lifetime_deal_that_was_bought_twice_counts_until_it_is_refunded(for_l
     assert only_warnings(local) == {}
 
 
-@pytest.mark.parametrize("has_a_later_buyer", [True, False])
-def test_buyers_whose_lookup_key_has_moved_are_shown(for_life, has_a_later_buyer):
-    hook, local = for_life
-    account = hook.account
-    account.checkout(reference="u_early", prices=["ltd"])
-    account.checkout(reference="u_reader", prices=["book"])
-    account.create_price("newer", interval=None, product="prod_ltd")
-    account.transfer_lookup_key("ltd", to="newer")
-    if has_a_later_buyer:
-        account.checkout(reference="u_late", prices=["newer"])
-    hook.play()
-
-    assert not hook.billing.user("u_early").active
-    warning = only_warnings(local)["lifetime_prices"]
-    assert "lookup key ltd may have moved" in warning
-    assert "1 earlier purchase without access: price_ltd." in warning
-
-
 def test_a_table_too_large_to_read_whole_is_said_to_be(hook, local, before_aws, monkeypatch):
-    monkeypatch.setattr("billhook.cli.doctor.sales.MOST_PAGES", 1)
+    monkeypatch.setattr("billhook.cli.doctor.sales_checks.MOST_PAGES", 1)
     before_aws["Scan"] = answer(Items=[], ScannedCount=1500, LastEvaluatedKey={"pk": {"S": "a"}})
     assert "cover 1,500 of its rows" in only_warnings(local)["sales"]

@@ -23,7 +23,7 @@ def test_a_user_is_explained_across_its_customers_in_order_of_time(hook, local):
     shown = local("explain", "u_1").out
 
     assert (story["kind"], story["state"]["active"]) == ("user", True)
-    flips = [each.rpartition(".")[2] for each in types(story, "change") if "user." in each]
+    flips = [each.rpartition(".")[2] for each in types(story, "change") if "user.access" in each]
     assert flips == ["granted", "revoked", "granted"]
     assert types(story, "event").count("checkout.session.completed") == 2
     for fact in ("Access: yes", second.customer, "x3", f"{first.subscription} is canceled"):
