@@ -107,9 +107,7 @@ class Message(Struct, frozen=True, kw_only=True, omit_defaults=True):
     @classmethod
     def bulk_read(cls, account: str | None, context: str | None, now: datetime) -> Self:
         """Stand for a page of one of Stripe's lists. It is never queued, and leaves no mark."""
-        return replace(
-            cls._own(BULK_READ, "repair", account, None, now), context=context
-        )
+        return replace(cls._own(BULK_READ, "repair", account, None, now), context=context)
 
     @classmethod
     def read_ahead(cls, renewal: "Message", now: datetime) -> Self:

@@ -4,19 +4,9 @@ Stripe keeps no record of the move, but the newer price is of the same product a
 """
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
-from billhook.plans import Plans, PriceNames
-
-
-class ListedPrice(NamedTuple):
-    """A price as Stripe has it now."""
-
-    names: PriceNames
-    created: int
-    currency: str | None = None
-    cadence: tuple[object, ...] | None = None
-    """Its interval, interval count and usage type. None for a one-time price."""
+from billhook.formats.prices import ListedPrice
+from billhook.plans import Plans
 
 
 def former_key(price: ListedPrice, of_product: Iterable[ListedPrice], plans: Plans) -> str | None:

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 from typing import overload
 
 from billhook.formats.checkouts import Checkout
+from billhook.formats.prices import ListedPrice
 from billhook.formats.rows import InvoiceRow, OrderRow
 from billhook.models import (
     CheckoutState,
@@ -15,6 +16,7 @@ from billhook.models import (
     Refund,
     Subscription,
 )
+from billhook.plans import PriceNames
 from billhook.stripe import objects as stripe
 
 FAILED_INTENT_STATUSES = frozenset({"requires_payment_method", "canceled"})
@@ -91,6 +93,16 @@ def _item(item: stripe.SubscriptionItem, currency: str | None) -> Item:
         currency=currency,
         interval=recurring.interval,
         interval_count=recurring.interval_count,
+    )
+
+
+def listed_price(price: stripe.Price) -> ListedPrice:
+    every = price.recurring
+    return ListedPrice(
+        PriceNames(price.id, id_of(price.product), price.lookup_key),
+        price.created,
+        price.currency,
+        (every.interval, every.interval_count, every.usage_type) if every else None,
     )
 
 

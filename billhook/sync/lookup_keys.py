@@ -11,10 +11,9 @@ from billhook.formats.notes import noted_lookup_key
 from billhook.formats.routes import REPAIR
 from billhook.formats.rows import CustomerRow, InvoiceRow, OrderRow
 from billhook.models import Item, LineItem, Subscription
-from billhook.plans import Plans, PriceNames
+from billhook.plans import Plans
 from billhook.rules import lookup_keys
-from billhook.rules.lookup_keys import ListedPrice
-from billhook.stripe import objects, translate
+from billhook.stripe import translate
 from billhook.stripe.api import Scope
 from billhook.stripe.prices import Prices
 from billhook.sync.attempt import Attempt
@@ -79,7 +78,8 @@ class FormerKeys:
             siblings = self.prices.of_product(self.scope, priced.product_id, since=price.created)
         if not price or price.lookup_key:
             return price.lookup_key if price else None
-        return lookup_keys.former_key(_listed(price), map(_listed, siblings), self.plans)
+        listed = map(translate.listed_price, siblings)
+        return lookup_keys.former_key(translate.listed_price(price), listed, self.plans)
 
     def is_any_missing(self, stored: Iterable[Item | LineItem]) -> bool:
         """Return whether a sync would give one of these a key that a plan, deal or pack names.
@@ -92,13 +92,3 @@ class FormerKeys:
             return False
         products = self.prices.products_with_keys(self.scope, names)
         return any(self.find(each) in names for each in keyless if each.product_id in products)
-
-
-def _listed(price: objects.Price) -> ListedPrice:
-    every = price.recurring
-    return ListedPrice(
-        PriceNames(price.id, translate.id_of(price.product), price.lookup_key),
-        price.created,
-        price.currency,
-        (every.interval, every.interval_count, every.usage_type) if every else None,
-    )
