@@ -99,3 +99,24 @@ def test_a_renewal_looks_back_and_only_its_licensed_lines_look_ahead(account, cl
     begun = {"start": ended["end"], "end": ended["end"] + 28 * DAY}
     assert [line["period"] for line in invoice["lines"]["data"]] == [begun, ended]
     assert (invoice["period_start"], invoice["period_end"]) == (ended["start"], ended["end"])
+
+
+def test_cancelling_stops_the_collection_of_open_invoices(account, sdk, subscription):
+    id = account.renew(subscription["id"], paid=False)
+    sdk.v1.subscriptions.cancel(subscription["id"])
+    stopped = sdk.v1.invoices.retrieve(id)
+    assert (stopped.status, stopped.auto_advance) == ("open", False)
+    assert stopped.next_payment_attempt is None
+
+
+@pytest.mark.parametrize(
+    ("declined", "status", "invoice"), [(False, "active", "paid"), (True, "past_due", "open")]
+)
+def test_a_renewal_can_be_a_draft_first(account, subscription, declined, status, invoice):
+    account.draft_seconds = 3600
+    if declined:
+        account.declining.add(subscription["customer"])
+    account.advance(31 * DAY)
+    assert (subscription["status"], statuses(account, subscription)[-1]) == ("active", "draft")
+    account.advance(3600)
+    assert (subscription["status"], statuses(account, subscription)[-1]) == (status, invoice)

@@ -72,7 +72,19 @@ def test_managed_payments_takes_no_payment_behavior(account, shop):
     account.update_subscription(subscription.id, managed_payments={"enabled": True})
     with refused("Managed Payments"):
         shop.change(subscription, {"quantity": 2}, payment_behavior="allow_incomplete")
+    extra = {"customer": subscription.customer, "subscription": subscription.id, "amount": 100}
+    with refused("Managed Payments"):
+        shop.v1.invoice_items.create(extra)
     assert item(shop.change(subscription, {"quantity": 2})).quantity == 2
+
+
+def test_a_subscription_fixes_its_customers_currency_until_it_ends(shop):
+    first = shop.subscribe()
+    second = {"customer": first.customer, "items": [{"price": shop.price(currency="eur")}]}
+    with refused("billed in usd"):
+        shop.v1.subscriptions.create(second)
+    shop.v1.subscriptions.cancel(first.id)
+    assert shop.v1.subscriptions.create(second).currency == "eur"
 
 
 def test_a_metered_price_takes_no_quantity(account, shop):

@@ -114,7 +114,7 @@ class Clock(Portal):
 
     def _due_for(self, subscription: Json) -> Iterator[Due]:
         id, status, trial_end = itemgetter("id", "status", "trial_end")(subscription)
-        paid, ends = subscription["customer"] not in self.declining, period_end(subscription)
+        ends = period_end(subscription)
         if subscription["cancel_at"] or subscription["cancel_at_period_end"]:
             yield subscription["cancel_at"] or ends, partial(self._end_as_planned, subscription)
         if status == "incomplete":
@@ -138,7 +138,7 @@ class Clock(Portal):
         if self._awaits_notice(subscription):
             begins = subscription["items"]["data"][0]["current_period_start"]
             yield max(ends - self.renewal_notice, begins), partial(self.announce_renewal, id)
-        yield ends, partial(self.renew, id, paid=paid)
+        yield ends, partial(self.renew, id)
 
     def _due_for_invoice(self, invoice: Json) -> Iterator[Due]:
         if invoice["automatically_finalizes_at"]:

@@ -42,6 +42,8 @@ class Subscriptions(Invoices):
         super().__init__(world, id)
         self.billing_mode: BillingMode = "flexible"
         """That of new subscriptions which ask for none."""
+        self.draft_seconds = 0
+        """How long a renewal is a draft before its card is charged. In Stripe, 1 to 72 hours."""
 
     @atomic
     def create_subscription(
@@ -153,12 +155,21 @@ class Subscriptions(Invoices):
     def cancel_subscription(
         self, /, id: str, reason: str = "cancellation_requested", **fields: Any
     ) -> str:
-        """End a subscription now. Other reasons are `payment_failed` and `payment_disputed`."""
+        """End a subscription now, and with it the collection of its invoices.
+
+        Other reasons are `payment_failed` and `payment_disputed`.
+        """
         subscription = self.subscriptions[id]
         now = self.now(subscription["customer"])
         subscription.update({"status": "canceled", "canceled_at": now, "ended_at": now} | fields)
         details = subscription["cancellation_details"] or objects.cancellation_details(None)
         subscription["cancellation_details"] = details | {"reason": reason}
+        for invoice in self.invoices.naming(id):
+            if invoice["status"] in ("draft", "open") and invoice["auto_advance"]:
+                invoice.update(
+                    auto_advance=False, automatically_finalizes_at=None, next_payment_attempt=None
+                )
+                self._emit_routine("invoice.updated", invoice)
         self.emit("customer.subscription.deleted", subscription)
         self._entitle(subscription["customer"])
         return id
@@ -316,10 +327,13 @@ class Subscriptions(Invoices):
     def _charge(self, stored: Json, fields: Json, invoice: Json, outcome: Outcome | None) -> None:
         """Open a draft, give the subscription these fields, and collect as it is set to."""
         after, method = stored | fields, self.default_method(stored["customer"], stored | fields)
-        outcome = outcome or self.outcome_of(method)
         pause = (after["pause_collection"] or {}).get("behavior")
         if after["status"] == "unpaid":
             pause, invoice["auto_advance"] = "keep_as_draft", False
+        if self.draft_seconds and not (pause or outcome):
+            pause = "keep_as_draft"
+            invoice["automatically_finalizes_at"] = invoice["created"] + self.draft_seconds
+        outcome = outcome or self.outcome_of(method, stored["customer"])
         charged = not pause and after["collection_method"] == "charge_automatically"
         if pause != "keep_as_draft":
             self._finalize(invoice)

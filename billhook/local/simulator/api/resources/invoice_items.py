@@ -29,6 +29,8 @@ def create(call: Call, form: Form) -> str:
             invoice["currency"] = fields["currency"]
     if any(holder["currency"] != fields["currency"] for holder in holders):
         raise form.refusal("currency", "an invoice cannot combine currencies.")
+    if any((holder.get("managed_payments") or {}).get("enabled") for holder in holders):
+        raise form.refusal("subscription", "it was made with Managed Payments.")
     if form["subscription"]:
         details = {"subscription": form["subscription"]}
         fields["parent"] = {"type": "subscription_details", "subscription_details": details}

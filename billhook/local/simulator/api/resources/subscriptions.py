@@ -37,6 +37,8 @@ def create(call: Call, form: Form) -> str:
     sold = [prices.recurring(call, item) for item in items]
     counts = [quantity(item, 1) for item in items]
     currency = prices.check_together(call, form, "items", sold, form.currency())
+    if (bound := call.live.currency_of(customer)) not in (None, currency):
+        raise form.refusal("currency", f"the customer is already billed in {bound}.")
     add_ons = [_add_on(call, each, currency) for each in extras]
     now, every = call.live.now(customer), sold[0]["recurring"]
     fields = _settings(call, form, customer, None) | beginning(form, now, every)
