@@ -5,7 +5,8 @@ from typing import assert_never
 from msgspec.structs import replace
 
 from billhook.local.simulator import Account
-from billhook.local.simulator.account.subscriptions import ends_with_period
+from billhook.local.simulator.account import Outcome
+from billhook.local.simulator.account.subscriptions import ends_with_period, period_end
 from billhook.local.simulator.events import Json
 from billhook.local.triggers import Action, Ids, Selection
 from billhook.models import ENDED_STATUSES
@@ -23,7 +24,7 @@ class UserActions:
     """Makes things happen to one user, and notes in `ids` the objects that it touches.
 
     An action works on what the user already has, also from an app's own Checkout. A user who has
-    nothing that fits buys it first.
+    nothing that fits buys it first. Call `prepare`, let the time pass that it asks for, then `do`.
     """
 
     def __init__(self, account: Account, user_id_key: str, ids: Ids, selection: Selection) -> None:
@@ -32,8 +33,28 @@ class UserActions:
         self._ids = ids
         self._selection = selection
 
+    def prepare(self, action: Action) -> int:
+        """Set up what an action waits for, and return the seconds that must pass before `do`.
+
+        Raises `ValueError` if that would never come.
+        """
+        match action:
+            case "renew":
+                return self._await_renewal(self._subscription(), None)
+            case "end-trial":
+                return self._await_renewal(self._trial(), None)
+            case "fail-payment":
+                return self._await_renewal(self._charged(), "declined")
+            case "require-action":
+                return self._await_renewal(self._charged(), "action_required")
+            case "recover" | "write-off" | "void" if not self._open_invoices(self._subscription()):
+                return self._await_renewal(self._charged(), "declined")
+            case "bounce":
+                self._subscribe(self._selection, "processing")
+        return 0
+
     def do(self, action: Action) -> None:
-        """Carry out one action. Raises `ValueError` if Stripe would refuse it."""
+        """Finish one action. Raises `ValueError` if Stripe would refuse it."""
         account, ids = self._account, self._ids
         match action:
             case "subscribe":
@@ -42,18 +63,14 @@ class UserActions:
                 self._upgrade()
             case "upcoming":
                 account.announce_renewal(self._charged())
-            case "renew":
-                ids.invoice_id = account.renew(self._resumed(self._subscription()))
+            case "renew" | "end-trial" | "fail-payment" | "require-action":
+                ids.invoice_id = account.subscriptions[str(ids.subscription_id)]["latest_invoice"]
             case "trial-ending":
                 account.trial_will_end(self._trial())
-            case "end-trial":
-                ids.invoice_id = account.end_trial(self._resumed(self._trial()))
-            case "fail-payment":
-                ids.invoice_id = account.renew(self._charged(), paid=False)
             case "recover":
                 ids.invoice_id = account.retry_invoice(self._unpaid_invoice(), paid=True)
-            case "require-action":
-                ids.invoice_id = account.renew(self._charged(), outcome="action_required")
+            case "bounce":
+                account.settle_debit(str(ids.invoice_id), paid=False)
             case "write-off":
                 ids.invoice_id = account.mark_uncollectible(self._unpaid_invoice())
             case "void":
@@ -84,13 +101,16 @@ class UserActions:
             case _:
                 assert_never(action)
 
-    def _subscribe(self, selection: Selection) -> str:
+    def _subscribe(self, selection: Selection, outcome: Outcome = "paid") -> str:
+        if outcome == "processing" and selection.trial_days:
+            raise ValueError("A trial has no first payment that could bounce. Leave out --trial.")
         signup = self._account.subscribe(
             self._customer(),
             metadata=self._owner,
             prices=(self._plan(selection.price or "pro", selection.features),),
             quantity=selection.seats or 1,
             trial_days=selection.trial_days,
+            outcome=outcome,
         )
         self._ids.invoice_id = signup.invoice
         return self._use(self._account.subscriptions[signup.subscription])
@@ -103,7 +123,7 @@ class UserActions:
         subscription = self._live() or self._subscribe(
             Selection(trial_days=self._selection.trial_days)
         )
-        self._account.update_subscription(subscription, prices=prices, quantity=seats)
+        self._account.change_plan(subscription, prices, seats)
 
     def _credit(self) -> None:
         """Credit half of what the newest invoice has left: off what is owed, or to the balance."""
@@ -149,6 +169,19 @@ class UserActions:
     def _subscription(self) -> str:
         return self._live() or self._subscribe(self._selection)
 
+    def _await_renewal(self, id: str, outcome: Outcome | None) -> int:
+        """Return the seconds to a period's end. An `outcome` overrides what the card does then."""
+        account, subscription = self._account, self._account.subscriptions[self._resumed(id)]
+        if (status := subscription["status"]) in ("incomplete", "paused"):
+            raise ValueError(f"{id} is {status}, so it does not renew. Take another --user.")
+        if outcome:
+            account.next_outcomes[id] = outcome
+        seconds = max(period_end(subscription) - account.now(subscription["customer"]), 1)
+        if clock := subscription["test_clock"]:
+            account.advance(seconds, test_clock=clock)
+            return 0
+        return seconds
+
     def _charged(self) -> str:
         """The subscription whose renewal is to fail."""
         subscription = self._subscription()
@@ -177,10 +210,15 @@ class UserActions:
             replace(self._selection, trial_days=self._selection.trial_days or TRIAL_DAYS)
         )
 
+    def _open_invoices(self, subscription: str) -> list[str]:
+        invoices = self._account.invoices.naming(subscription)
+        return [each["id"] for each in invoices if each["status"] == "open"]
+
     def _unpaid_invoice(self) -> str:
-        invoices = self._account.invoices.naming(self._subscription())
-        unpaid = [each["id"] for each in invoices if each["status"] == "open"]
-        return unpaid[-1] if unpaid else self._account.renew(self._charged(), paid=False)
+        subscription = str(self._ids.subscription_id)
+        if not (unpaid := self._open_invoices(subscription)):
+            raise ValueError(f"The renewal of {subscription} left nothing to pay.")
+        return unpaid[-1]
 
     def _sale(self) -> str:
         """The newest payment that is not refunded in full, or else a new order."""

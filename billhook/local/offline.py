@@ -7,27 +7,29 @@ from contextlib import ExitStack, contextmanager
 from datetime import datetime, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
+from unittest.mock import patch
 from urllib.parse import urlsplit
 
 import msgspec
 from stripe import StripeClient
 from stripe.checkout import Session
 
+from billhook.aws import stack_catalog
 from billhook.aws.queue import Queue
 from billhook.changes import Change
 from billhook.client import Billing, Plans
 from billhook.errors import BillhookError, InvalidSetting
 from billhook.formats.catalog import VARIABLE, Catalog, Source, load
 from billhook.local import environment, handlers, resources
+from billhook.local.calendar import Calendar
 from billhook.local.emulator import Emulator, Function
 from billhook.local.pipeline import SYNC_SETTINGS, Pipeline, StripeAccess
 from billhook.local.quiet_log import QuietLog
 from billhook.local.simulator import SimulatedStripe
+from billhook.local.simulator.account.dunning import AfterRetries
 from billhook.system.clock import MovableClock
 
-STEP = timedelta(days=1)
-"""Time moves in steps, so that a state that lasts for days is stored before the next one comes."""
 MAX_ROUNDS = 50
 SETTINGS = tuple(name for name in SYNC_SETTINGS if name != "packs")
 """Packs come from the catalog."""
@@ -45,6 +47,7 @@ class Offline:
         self._pipeline = pipeline
         self._simulated = simulated
         self._clock = clock
+        self._calendar = Calendar(simulated, pipeline, clock, self.settle)
         self._log = QuietLog()
         self._calls: list[handlers.Call] = []
         pipeline.call_listeners.append(self._calls.append)
@@ -99,13 +102,14 @@ class Offline:
     def pay(
         self,
         session: Session | str,
-        outcome: Literal["paid", "declined"] = "paid",
+        outcome: Literal["paid", "declined", "processing"] = "paid",
         *,
         settle: bool = True,
         promotion_code: str | None = None,
     ) -> str | None:
         """Pay a Checkout session, given as itself, its id or its URL, and then `settle`.
 
+        `processing` is a bank debit, which arrives after five days unless you `bounce` it.
         Returns the URL to which Stripe sends the buyer, or None if the card is declined. With
         `settle=False`, the buyer is there before the webhook. Raises `ValueError` if the session
         is not open, or does not take the `promotion_code` that the buyer types.
@@ -116,10 +120,19 @@ class Offline:
             raise ValueError(f"{session!r} is no Checkout session of this test.")
         if promotion_code is not None:
             account.enter_promotion_code(id, promotion_code)
-        account.complete_checkout(id, outcome)
+        method = account.create_debit() if outcome == "processing" else None
+        account.complete_checkout(id, outcome, method=method)
         if settle:
             self.settle()
-        return account.success_url(id) if outcome == "paid" else None
+        return None if outcome == "declined" else account.success_url(id)
+
+    def bounce(self, sale_id: str) -> None:
+        """Fail the bank debit of a Checkout session or an invoice, and then `settle`.
+
+        Raises `ValueError` unless a debit is under way.
+        """
+        self._simulated.platform.settle_debit(sale_id, paid=False)
+        self.settle()
 
     def decline_renewals(self, customer_id: str, declined: bool = True) -> None:
         """Have this customer's card fail, or work again, at the renewals and retries to come."""
@@ -127,6 +140,15 @@ class Offline:
         if customer_id not in account.customers:
             raise ValueError(f"{customer_id!r} is no customer of this test.")
         (account.declining.add if declined else account.declining.discard)(customer_id)
+
+    def set_status_after_retries(self, status: AfterRetries) -> None:
+        """Choose what Stripe makes of a subscription whose last retry fails: at first, `canceled`.
+
+        Raises `ValueError` for another status than that, `past_due` or `unpaid`.
+        """
+        if status not in (known := get_args(AfterRetries)):
+            raise ValueError(f"After its retries a subscription is one of {', '.join(known)}.")
+        self._simulated.platform.after_retries = status
 
     def attach_features(self, price: str, *lookup_keys: str) -> None:
         """Have a price, given by id or lookup key, entitle its subscribers to these features.
@@ -157,7 +179,7 @@ class Offline:
         self.settle()
 
     def advance(self, *, days: float = 0, hours: float = 0) -> None:
-        """Move `now` on, and `settle`. Trials end, and renewals are charged and retried.
+        """Move `now` on, and `settle`. Trials end, renewals are charged, and the sweep runs.
 
         `datetime.now()` stays as it is. Raises `ValueError` for a negative time.
         """
@@ -165,13 +187,9 @@ class Offline:
         if left < timedelta():
             raise ValueError("Time moves only forwards.")
         self.settle()
-        while left:
-            step, made = min(left, STEP), len(self._simulated.events)
-            self._clock.skipped += step
-            self._simulated.platform.advance(0)  # It does all that has fallen due.
-            if len(self._simulated.events) > made:
-                self.settle()
-            left -= step
+        if left:
+            self._calendar.advance(left)
+            self._calendar.run_schedule()
 
     def settle(self) -> None:
         """Deliver Stripe's new events, and return when they are applied and handlers have run.
@@ -237,6 +255,8 @@ class Offline:
         """Forget everything, and point the environment here for as long as the block lasts."""
         pipeline = self._pipeline
         with environment.sealed(), self._log.muting(), ExitStack() as self._cleanup:
+            # An app's `Billing` outlives a test, and must not keep that test's catalog.
+            self._cleanup.enter_context(patch.object(stack_catalog, "KEPT", timedelta()))
             self._clock.skipped = timedelta()
             self._simulated.reset()
             pipeline.emulator.reset()

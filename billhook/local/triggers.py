@@ -14,6 +14,7 @@ Action = Literal[
     "fail-payment",
     "recover",
     "require-action",
+    "bounce",
     "write-off",
     "void",
     "pause",

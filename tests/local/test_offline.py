@@ -212,7 +212,7 @@ def test_a_refused_setting_changes_nothing(billhook):
         billhook.configure(payment_intents="perhaps")
     with pytest.raises(InvalidSetting):
         billhook.configure(user_id_key="team", forward_events=["no type"])
-    with pytest.raises(InvalidSetting, match="plans must look like"):
+    with pytest.raises(InvalidSetting, match="Use an object"):
         billhook.configure(user_id_key="team", plans=["pro"])
     billhook.configure(entitlements=True)
     subscribe(billhook)

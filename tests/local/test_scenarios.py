@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 import pytest
 
 from billhook.local import scenarios
@@ -9,7 +11,7 @@ from billhook.local.triggers import Selection, Trigger
 def play(hook, monkeypatch):
     """Plays a scenario, and works the pipeline in this thread where `dev` would wait for it."""
     monkeypatch.setattr(hook.pipeline, "wait_until_settled", lambda _: hook.drain() or True)
-    runner = ScenarioRunner(hook.stripe, hook.pipeline)
+    runner = ScenarioRunner(hook.stripe, hook.pipeline, hook.clock)
 
     def play(scenario, *faults, user="u_1", **selection):
         return runner.play(Trigger(scenario, user, faults, Selection(**selection)))
@@ -70,6 +72,7 @@ def test_an_order_whose_events_are_dropped_is_found_by_the_success_page(hook, pl
         ("require-action", "invoice.action_required"),
         ("write-off", "invoice.uncollectible"),
         ("void", "invoice.voided"),
+        ("bounce", "invoice.voided"),
         ("lose-dispute", "dispute.closed"),
     ],
 )
@@ -106,3 +109,45 @@ def test_the_settings_of_dev_bring_intents_lifetime_prices_and_features_to_life(
 
     sent = hook.billing.invoice(play("send-invoice", user="u_2").invoice_id)
     assert (sent.status, sent.user_id) == ("open", "u_2")
+
+
+def test_each_renewal_comes_a_period_after_the_one_before(hook, play):
+    played = [play(each) for each in ("end-trial", "renew", "fail-payment")]
+    invoices = [hook.billing.invoice(each.invoice_id) for each in played]
+    assert [each.status for each in invoices] == ["paid", "paid", "open"]
+    assert all(28 <= (b.created_at - a.created_at).days <= 31 for a, b in pairwise(invoices))
+    assert (hook.clock.now() - invoices[-1].created_at).total_seconds() < 60
+
+
+def test_a_trial_that_is_set_to_cancel_ends_without_a_charge(hook, play):
+    id = play("subscribe", trial_days=7).subscription_id
+    play("cancel-later")
+    play("end-trial")
+    assert (hook.billing.subscription(id).status, hook.account.charges) == ("canceled", {})
+
+
+def test_a_change_for_the_trials_end_is_charged_once(hook, play):
+    id = play("subscribe", trial_days=7).subscription_id
+    hook.account.portal_change(id, quantity=3, at_period_end=True)
+    play("end-trial")
+    assert [each["amount"] for each in hook.account.charges.values()] == [3 * 2000]
+
+
+def test_a_renewal_whose_events_are_dropped_stays_missing(hook, play):
+    play("subscribe")
+    assert hook.billing.invoice(play("renew", "drop").invoice_id) is None
+
+
+def test_a_subscription_on_a_test_clock_renews_by_that_clock(hook, play):
+    customer = hook.account.create_customer(test_clock=hook.account.create_test_clock())
+    hook.account.subscribe(customer, reference="u_1")
+    assert hook.billing.invoice(play("renew").invoice_id).billing_reason == "subscription_cycle"
+    assert hook.clock.skipped.days == 0
+
+
+def test_what_would_never_come_is_refused(hook, play):
+    with pytest.raises(ValueError, match="no first payment"):
+        play("bounce", trial_days=3)
+    hook.account.update_subscription(play("subscribe").subscription_id, status="paused")
+    with pytest.raises(ValueError, match="does not renew"):
+        play("renew")

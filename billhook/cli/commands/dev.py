@@ -25,6 +25,7 @@ from billhook.local.pipeline import Pipeline, StripeAccess
 from billhook.local.scenarios import ScenarioRunner
 from billhook.local.server import serve
 from billhook.local.simulator import SimulatedStripe
+from billhook.system.clock import MovableClock
 
 DESCRIBED = ("state_table", "log_table", "queue_url", "dlq_url", "bus_name", "stripe_api")
 WAKE_SECONDS = 0.2
@@ -69,18 +70,19 @@ def dev(
         stack.enter_context(environment.sealed())
         variables = environment.variables()
         stripe = environment.stripe_access(variables, stripe_api)
-        simulated = None
+        simulated, clock = None, MovableClock()
         if not stripe:
-            simulated = SimulatedStripe(every_event=True)
+            simulated = SimulatedStripe(clock=clock.timestamp, every_event=True)
             stripe = stack.enter_context(StripeAccess.simulated(simulated))
         emulator = stack.enter_context(Emulator.running())
-        pipeline = _listen(stack, Pipeline(emulator, stripe, options=variables), port)
+        pipeline = _listen(stack, Pipeline(emulator, stripe, options=variables, clock=clock), port)
         deployment, exports = pipeline.deployment, environment.for_app(pipeline)
         os.environ.update(environment.without_aws(variables) | exports)
 
         trigger_url = None
         if simulated:
-            trigger_url = stack.enter_context(serve(ScenarioRunner(simulated, pipeline).app()))
+            runner = ScenarioRunner(simulated, pipeline, clock)
+            trigger_url = stack.enter_context(serve(runner.app()))
         _add_handlers(pipeline, routes, show)
         running = dev_file.Dev(
             aws_endpoint_url=emulator.url, deployment=deployment, trigger_url=trigger_url

@@ -29,7 +29,8 @@ def trigger(
     """Play a scenario into the `billhook dev` that runs in this folder.
 
     It returns when the result is stored and your handlers have run. It exits with 3 if an event or
-    a handler failed for good.
+    a handler failed for good. A scenario that needs a renewal or a trial's end skips ahead to it,
+    and that time passes for every user.
 
     Parameters
     ----------

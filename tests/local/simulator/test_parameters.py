@@ -19,8 +19,8 @@ def refusal(call, *args, **params):
     "params",
     [
         {"allow_promotion_codes": True},
-        {"automatic_tax": {"enabled": True}},
-        {"tax_id_collection": {"enabled": True}},
+        {"automatic_tax": {"enabled": True}, "customer_update": {"address": "auto"}},
+        {"tax_id_collection": {"enabled": True}, "customer_update": {"name": "auto"}},
         {"discounts": [{"coupon": "WELCOME"}]},
         {"billing_address_collection": "required"},
         {"customer_update": {"address": "auto", "name": "auto"}},

@@ -2,6 +2,8 @@
 
 from typing import Literal, NamedTuple
 
+from billhook.local.simulator.account.periods import DAY
+
 Outcome = Literal["paid", "declined", "processing", "action_required", "authorized", "no_card"]
 """How an attempt to pay ends. A bank debit is `processing`; manual capture is `authorized`."""
 
@@ -58,6 +60,9 @@ CARDS = {
 
 NEEDS_BUYER = _declined("", "authentication_required")
 """How a card that needs 3-D Secure is declined when its owner is not there."""
+
+SLOW_DEBIT = Debit(paid=True, seconds=5 * DAY)
+"""One that takes about as long as a real one."""
 
 DEBITS = {
     "AT611904300234573201": Debit(paid=True),

@@ -77,6 +77,12 @@ class Changes(PendingUpdates):
         self._apply(stored, change)
         return id
 
+    @atomic
+    def change_plan(self, id: str, prices: Sequence[str] | None, quantity: int | None) -> str:
+        """Replace the prices or the quantities, and invoice the difference at once."""
+        items = self._items(self.subscriptions[id], prices, quantity)["data"]
+        return self.change_subscription(id, Change({"items": items}, proration="always_invoice"))
+
     def rehearse_change(self, id: str, change: Change) -> Json | None:
         """On a `rehearsal`, make a change whatever its payment does, and return its invoice."""
         return self._apply(self.subscriptions[id], change)

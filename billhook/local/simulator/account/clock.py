@@ -22,6 +22,8 @@ class Clock(Portal):
         super().__init__(world, id)
         self.renewal_notice = 7 * DAY
         """How long before a renewal `invoice.upcoming` comes. In Stripe it is a setting too."""
+        self.next_outcomes: dict[str, Outcome] = {}
+        """For a subscription's id, how the payment of its next renewal ends, whatever its card."""
         self._noticed: set[tuple[str, int]] = set()
         self._announced: set[tuple[str, int]] = set()
 
@@ -57,6 +59,11 @@ class Clock(Portal):
                 break
             with self.dated(at):
                 act()
+
+    @atomic
+    def acts_within(self, seconds: float) -> bool:
+        """Whether anything falls due in this much of the account's time."""
+        return any(at <= self.now() + seconds for at, _ in self._due(None))
 
     @atomic
     def hear_from_banks(self) -> None:
@@ -138,7 +145,7 @@ class Clock(Portal):
         if self._awaits_notice(subscription):
             begins = subscription["items"]["data"][0]["current_period_start"]
             yield max(ends - self.renewal_notice, begins), partial(self.announce_renewal, id)
-        yield ends, partial(self.renew, id)
+        yield ends, partial(self._renew_when_due, id)
 
     def _due_for_invoice(self, invoice: Json) -> Iterator[Due]:
         if invoice["automatically_finalizes_at"]:
@@ -153,6 +160,9 @@ class Clock(Portal):
         return automatic and not (
             subscription["pause_collection"] or subscription["status"] == "unpaid"
         )
+
+    def _renew_when_due(self, id: str) -> None:
+        self.renew(id, outcome=self.next_outcomes.pop(id, None))
 
     def _expire(self, subscription: Json) -> None:
         invoice = self.invoices.get(subscription["latest_invoice"])

@@ -4,7 +4,7 @@ import time
 from typing import Any
 
 from billhook.local.simulator.account import objects
-from billhook.local.simulator.account.cards import CARDS, Card, Debit, Outcome
+from billhook.local.simulator.account.cards import CARDS, SLOW_DEBIT, Card, Debit, Outcome
 from billhook.local.simulator.account.coupons import Coupons
 from billhook.local.simulator.account.records import Declined, Impossible, atomic
 from billhook.local.simulator.events import Json
@@ -31,7 +31,9 @@ class PaymentMethods(Coupons):
         return self._new_method("card", self._face_of(card), card, customer=customer, **fields)
 
     @atomic
-    def create_debit(self, /, iban: str, debit: Debit, **fields: Any) -> str:
+    def create_debit(
+        self, /, iban: str = "DE89370400440532013000", debit: Debit = SLOW_DEBIT, **fields: Any
+    ) -> str:
         details = {"country": iban[:2], "last4": iban[-4:]}
         return self._new_method("sepa_debit", details, debit, **fields)
 

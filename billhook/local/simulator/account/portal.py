@@ -1,15 +1,12 @@
 """What a customer can do in the portal. Each action raises `Impossible` if it is not on offer."""
 
 from billhook.local.simulator.account import objects
-from billhook.local.simulator.account.cards import Card, Debit
+from billhook.local.simulator.account.cards import SLOW_DEBIT, Card, Debit
 from billhook.local.simulator.account.changes import Change
-from billhook.local.simulator.account.periods import DAY
 from billhook.local.simulator.account.previews import Previews
 from billhook.local.simulator.account.records import Impossible, atomic
 from billhook.local.simulator.account.schedules import phase_item
 from billhook.local.simulator.events import Json
-
-_IBAN = "DE89370400440532013000"
 
 
 class Portal(Previews):
@@ -84,9 +81,9 @@ class Portal(Previews):
         return self._pay_with(id, self.create_card(card))
 
     @atomic
-    def use_debit(self, customer: str, paid: bool = True, seconds: int = 5 * DAY) -> str:
+    def use_debit(self, customer: str, paid: bool = True, seconds: int = SLOW_DEBIT.seconds) -> str:
         """Likewise a bank account, whose bank answers after `seconds` or on `settle_debit`."""
-        return self._pay_with(customer, self.create_debit(_IBAN, Debit(paid, seconds)))
+        return self._pay_with(customer, self.create_debit(debit=Debit(paid, seconds)))
 
     def plans_on_offer(self, subscription: Json, item: Json) -> list[Json]:
         """The prices that an item can have: its own, and the active ones that fit."""
