@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from datetime import timedelta
 
-from billhook.local.emulator import Context
+from billhook.local.emulator import Context, Function
 from billhook.local.pipeline import Pipeline
 from billhook.local.simulator import SimulatedStripe
 from billhook.system.clock import MovableClock
@@ -50,5 +50,6 @@ class Calendar:
 
     def run_schedule(self) -> None:
         """Make the reconciler's hourly run, which includes the sweep once a day."""
-        self._pipeline.reconciler({}, Context())
+        reconciler: Function = self._pipeline.reconciler
+        reconciler({}, Context())
         self._settle()

@@ -1,7 +1,9 @@
+import json
 from itertools import pairwise
 
 import pytest
 
+from billhook import Billing
 from billhook.local import scenarios
 from billhook.local.scenarios import ScenarioRunner
 from billhook.local.triggers import Selection, Trigger
@@ -117,6 +119,23 @@ def test_each_renewal_comes_a_period_after_the_one_before(hook, play):
     assert [each.status for each in invoices] == ["paid", "paid", "open"]
     assert all(28 <= (b.created_at - a.created_at).days <= 31 for a, b in pairwise(invoices))
     assert (hook.clock.now() - invoices[-1].created_at).total_seconds() < 60
+
+
+def test_use_in_a_played_month_stays_in_that_month(hook, play, tmp_path):
+    catalog = {
+        "plans": {"pro": ["pro"]},
+        "allowances": {"runs": {"resets": "month", "plans": {"pro": 50}}},
+    }
+    (path := tmp_path / "catalog.json").write_text(json.dumps(catalog))
+    hook.pipeline.configure({"BILLHOOK_CATALOG": str(path)})
+    billing = Billing(hook.deployment.state_table, session=hook.pipeline.emulator.session)
+    for scenario in ("end-trial", "renew"):
+        play(scenario)
+        assert billing.spend("u_1", "runs", 30, key=scenario).remaining == 20
+    play("fail-payment")
+    assert billing.balance("u_1", "runs").remaining == 20
+    play("recover")
+    assert billing.balance("u_1", "runs").remaining == 50
 
 
 def test_a_trial_that_is_set_to_cancel_ends_without_a_charge(hook, play):

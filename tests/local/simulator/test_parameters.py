@@ -20,7 +20,10 @@ def refusal(call, *args, **params):
     [
         {"allow_promotion_codes": True},
         {"automatic_tax": {"enabled": True}, "customer_update": {"address": "auto"}},
-        {"tax_id_collection": {"enabled": True}, "customer_update": {"name": "auto"}},
+        {
+            "tax_id_collection": {"enabled": True},
+            "customer_update": {"name": "auto", "address": "auto"},
+        },
         {"discounts": [{"coupon": "WELCOME"}]},
         {"billing_address_collection": "required"},
         {"customer_update": {"address": "auto", "name": "auto"}},
