@@ -68,8 +68,7 @@ class SubscriptionRow(Subscription, frozen=True, kw_only=True):
     trial_notice_for: datetime | None = None
     """The `trial_end` that was last announced as near."""
     trial_extended: bool = False
-    story: Story | None = None
-    """None on a row from before this was kept."""
+    story: Story = Story()
     presumed: bool = False
     """Stored as canceled because its customer was deleted, without being read itself."""
     erased: bool = False
@@ -82,8 +81,8 @@ class SubscriptionRow(Subscription, frozen=True, kw_only=True):
 
 
 class OrderRow(Order, frozen=True, kw_only=True):
-    announced: tuple[str, ...] | None = None
-    """The facts never to announce again. None on a row from before this was kept."""
+    announced: tuple[str, ...] = ()
+    """The facts never to announce again."""
     amount_captured: int | None = None
     """Set if only a part of `amount_total` was captured."""
     submitted_at: datetime | None = None
@@ -111,8 +110,8 @@ class OrderRow(Order, frozen=True, kw_only=True):
 
 
 class InvoiceRow(Invoice, frozen=True, kw_only=True):
-    announced: tuple[str, ...] | None = None
-    """The facts never to announce again. None on a row from before this was kept."""
+    announced: tuple[str, ...] = ()
+    """The facts never to announce again."""
     credit_announced: int | None = None
     """The `amount_credited` that was last announced, if that is known."""
     status_untracked: bool = False
@@ -189,15 +188,15 @@ class UserRow(AccessRow, frozen=True, kw_only=True):
 
     customer_ids: tuple[str, ...]
     """Every customer whose subscriptions or orders are or were this user's."""
-    customers: dict[str, datetime] | None = None
+    customers: dict[str, datetime] = {}
     """Those that still are and exist, each with when the user last bought through it."""
     features_by_customer: dict[str, tuple[str, ...]] = {}
     order_ids: tuple[str, ...] = ()
     """The sales of a lifetime price, whether or not they give access now."""
     order_customers: dict[str, str] = {}
     """The customer of each of those that has one."""
-    announced: bool | None = None
-    """Whether a change has told of its access or subscriptions. None if that was not kept."""
+    announced: bool = False
+    """Whether a change has told of its access or subscriptions."""
     erased_at: datetime | None = None
     """When an earlier user with this id was erased."""
     first_version: int = 1
@@ -206,7 +205,7 @@ class UserRow(AccessRow, frozen=True, kw_only=True):
     """The `Policy.access_settings` under which its plans, purchases and features were derived."""
 
     def access(self) -> Access:
-        dates = self.customer_dates()
+        dates = self.customers
         newest_first = sorted(dates, key=lambda id: (dates[id], id), reverse=True)
         best = max(newest_first, key=self._standing, default=None)
         return self._access(known=True, customer_id=best, customer_ids=tuple(newest_first))
@@ -216,13 +215,6 @@ class UserRow(AccessRow, frozen=True, kw_only=True):
         held = [each for each in self.subscriptions if each.customer_id == customer_id]
         bought = (self.order_customers.get(each.order_id) for each in self.purchases)
         return gives_access(held), customer_id in bought, bool(held)
-
-    def customer_dates(self) -> dict[str, datetime]:
-        """Return `customers`, or for a row from before it was kept, the best that the row knows."""
-        if self.customers is not None:
-            return self.customers
-        live = {each.customer_id: each.created_at for each in self.subscriptions}
-        return dict.fromkeys(self.customer_ids, LONG_AGO) | live
 
 
 class CustomerRow(AccessRow, frozen=True, kw_only=True):
@@ -314,14 +306,12 @@ class ErasureRow(Struct, frozen=True, kw_only=True):
 
     id: str
     erased_at: datetime
-    last_version: int | None = None
-    """Of the user's row. None if the release that erased them did not keep it."""
+    last_version: int
+    """Of the user's row."""
 
     @property
     def version_floor(self) -> int:
         """A version that no change about the erased user was above."""
-        if self.last_version is None:
-            return int(self.erased_at.timestamp())
         # With room for the syncs that were under way.
         return self.last_version + 1000
 

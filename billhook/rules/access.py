@@ -45,11 +45,6 @@ class User(NamedTuple):
         return {self.row.id: self.erasure} if self.erasure else {}
 
     @property
-    def is_told(self) -> bool:
-        """Whether anything about them was announced. A row that does not say was, if inactive."""
-        return not self.row.active if self.row.announced is None else self.row.announced
-
-    @property
     def predates_erasure(self) -> bool:
         """Whether the stored row was written without knowing of their erasure."""
         stored, erasure = self.stored, self.erasure
@@ -65,8 +60,6 @@ def user(id: str, stored: UserRow | None = None, erasure: ErasureRow | None = No
         active=False,
         subscriptions=(),
         customer_ids=(),
-        customers={},
-        announced=False,
         plans={},
     )
     return User(stored or new, stored, erasure)
@@ -77,7 +70,7 @@ def rebuilt(
 ) -> User:
     """Return the user with what these rows, all of theirs, give under the present settings."""
     row, erasure = user.row, user.erasure
-    held, dates = {each.order_id for each in row.purchases}, dict(row.customer_dates())
+    held, dates = {each.order_id for each in row.purchases}, dict(row.customers)
     if user.predates_erasure:
         paying = {each.customer_id for each in row.subscriptions}
         dates = {c: at for c, at in dates.items() if c in paying or at >= erasures.since(erasure)}
@@ -102,7 +95,7 @@ def rebuilt(
 
 
 def with_customer(row: UserRow, customer_id: str, bought_at: datetime) -> UserRow:
-    dates = row.customer_dates()
+    dates = row.customers
     latest = max(bought_at, dates.get(customer_id, bought_at))
     return replace(row, customers={**dates, customer_id: latest})
 
@@ -172,7 +165,7 @@ def derived(row: UserRow) -> UserRow:
         active=gives_access(row.subscriptions, row.purchases),
         features=tuple(sorted({key for keys in row.features_by_customer.values() for key in keys})),
         customer_id=row.access().customer_id,
-        customer_ids=tuple(sorted({*row.customer_ids, *row.customer_dates()})),
+        customer_ids=tuple(sorted({*row.customer_ids, *row.customers})),
     )
 
 
@@ -196,7 +189,7 @@ def settle(
     is_empty = not (row.customer_ids or row.order_ids)
     if (is_empty and not stored) or row == stored:
         return []
-    is_silent = adopts and not user.is_told
+    is_silent = adopts and not user.row.announced
     row = replace(row, version=row.version + 1)
     about = {"customer_id": customer_id, "user_id": row.id}
     changes = flip(row, context, was_active=user.row.active or is_silent, **about)
@@ -204,7 +197,7 @@ def settle(
         changes += (_change(USER_CHANGED, row, context, **about),)
     if stored and is_empty and user.erasure:
         # All that it held has proved to be the erased user's.
-        is_owed = user.is_told and not user.predates_erasure
+        is_owed = user.row.announced and not user.predates_erasure
         return [Write(stored, changes if is_owed else (), removes=True)]
     return [Write(replace(row, announced=True) if changes else row, changes)]
 

@@ -2,7 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -30,7 +30,6 @@ class Policy(SyncSettings, frozen=True, kw_only=True, dict=True):
     announce_from: datetime
     deployment: str | None = None
     catalog: Catalog = Catalog()
-    upgraded_at: datetime = datetime.max.replace(tzinfo=UTC)
 
     @cached_property
     def plans(self) -> Plans:

@@ -71,8 +71,8 @@ def _bought(
     is_moot = before.erased or not (found.live or before.user_id or evidence.link)
     # Work that a person or the sweep asked for looks once more for a missing user.
     is_over = before.search_over and (context.is_from_stripe or evidence.link is not None)
-    remembered = owners.remembered_user(before, evidence.stored_link, context.policy.upgraded_at)
-    return bought._replace(checkout_user_id=remembered, was_searched=is_moot or is_over)
+    was_searched = is_moot or is_over
+    return bought._replace(checkout_user_id=before.checkout_user_id, was_searched=was_searched)
 
 
 def trial_awaits_user(known: Known, fresh: Fresh, context: Context) -> bool:
@@ -118,7 +118,7 @@ def apply(
 
     writes: list[Write] = []
     for row in rows:
-        is_told = row.user_id is not None and users[row.user_id].is_told
+        is_told = row.user_id is not None and users[row.user_id].row.announced
         writes += subscriptions.written(
             known.get(row.id), row, context, user_is_told=is_told, awaits_user=row.id in awaited
         )
@@ -150,7 +150,7 @@ def apply(
 
 def _may_yet_be_named(row: SubscriptionRow, fresh: Fresh) -> bool:
     """Return whether a new subscription's start, told only once, should wait for its Checkout."""
-    if row.user_id or row.search_over or not row.active or (row.story and row.story.started):
+    if row.user_id or row.search_over or not row.active or row.story.started:
         return False
     age, evidence = fresh.span.began_at - row.created_at, fresh.evidence
     if evidence.candidates(Bought(row.id, row.created_at, None)):
@@ -215,7 +215,7 @@ def _without_erased(
     for id, user in users.items():
         used_at = max(
             fresh.created_at,
-            user.row.customer_dates().get(row.id, LONG_AGO),
+            user.row.customers.get(row.id, LONG_AGO),
             link.created_at if link and link.user_id == id else LONG_AGO,
         )
         if id not in paying and used_at < erasures.since(user.erasure):

@@ -36,14 +36,14 @@ class Fresh(NamedTuple):
 def is_all_announced(stored: InvoiceRow, context: Context) -> bool:
     """Return whether this event would find nothing left to announce."""
     facts = _facts(Fresh(stored, stored.created_at), stored, context)
-    return all(fact.name in _announced(stored) for fact in facts if fact.is_events_own)
+    return all(fact.name in stored.announced for fact in facts if fact.is_events_own)
 
 
 def merged(stored: InvoiceRow | None, fresh: InvoiceRow) -> InvoiceRow:
     """Return the row for what Stripe says, keeping what only the stored row knows."""
     lines = () if fresh.order_id else fresh.line_items
     if stored is None:
-        return replace(fresh, version=1, announced=(), line_items=lines)
+        return replace(fresh, version=1, line_items=lines)
     return replace(
         fresh,
         user_id=sales.user_of(stored, fresh),
@@ -52,7 +52,7 @@ def merged(stored: InvoiceRow | None, fresh: InvoiceRow) -> InvoiceRow:
         is_counted=stored.is_counted,
         credit_announced=stored.credit_announced,
         version=stored.version + 1,
-        announced=_announced(stored),
+        announced=stored.announced,
     )
 
 
@@ -85,21 +85,11 @@ def _has_news_of_credit(stored: InvoiceRow | None, row: InvoiceRow, context: Con
     return has_credit and (is_own or is_new)
 
 
-def _announced(stored: InvoiceRow) -> tuple[str, ...]:
-    """Return the facts announced so far. A row that does not list them announced its state."""
-    if stored.announced is not None:
-        return stored.announced
-    if stored.status == "paid":
-        return (PAID,)
-    return (sales.fact_name(PAYMENT_FAILED, _attempt(stored)),)
-
-
 def _facts(fresh: Fresh, stored: InvoiceRow | None, context: Context) -> Iterator[Fact]:
     invoice, fields = fresh.invoice, {"subscription_status": fresh.subscription_status}
     if invoice.status in _BY_STATUS:
         type, events = _BY_STATUS[invoice.status]
-        # The first release did not follow an invoice further, so an upgrade finds these late.
-        untracked = stored is not None and stored.announced is None and type != PAID
+        untracked = stored is not None and stored.status_untracked and type != PAID
         seen = untracked or (stored is not None and stored.status == invoice.status)
         novelty = sales.novelty(
             seen=seen, changed=bool(stored), since=fresh.status_since, context=context

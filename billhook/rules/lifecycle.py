@@ -21,11 +21,10 @@ class Moment(NamedTuple):
 
 
 def story_so_far(before: SubscriptionRow | None, row: SubscriptionRow, is_older: bool) -> Story:
-    """Return what needs no telling: what was told, and what came before this release."""
-    if before and before.story:
+    """Return the moments not to announce: those announced already, or older than billhook."""
+    if before:
         return before.story
-    known = before or (row if is_older else None)
-    if not known or known.status in ("incomplete", "incomplete_expired"):
+    if not is_older or row.status in ("incomplete", "incomplete_expired"):
         return Story()
     return Story(started=True)
 

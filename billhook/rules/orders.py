@@ -16,22 +16,15 @@ PAID_LATER = "checkout.session.async_payment_succeeded"
 _PROGRESS = ("pending", "failed", "paid")
 
 
-def announced(stored: OrderRow) -> tuple[str, ...]:
-    """Return the facts announced so far. A row that does not list them announced its status."""
-    if stored.announced is not None:
-        return stored.announced
-    return () if stored.status == "pending" else (f"order.{stored.status}",)
-
-
 def is_all_announced(stored: OrderRow) -> bool:
     """Return whether its own event would find nothing left to announce."""
-    return stored.status == "pending" or f"order.{stored.status}" in announced(stored)
+    return stored.status == "pending" or f"order.{stored.status}" in stored.announced
 
 
 def merged(stored: OrderRow | None, fresh: OrderRow) -> OrderRow:
     """Return the row for what Stripe says, keeping what only the stored row knows."""
     if stored is None:
-        return replace(fresh, version=1, announced=())
+        return replace(fresh, version=1)
     return replace(
         fresh,
         user_id=sales.user_of(stored, fresh),
@@ -43,7 +36,7 @@ def merged(stored: OrderRow | None, fresh: OrderRow) -> OrderRow:
         paid_at=stored.paid_at,
         is_counted=stored.is_counted,
         version=stored.version + 1,
-        announced=announced(stored),
+        announced=stored.announced,
     )
 
 

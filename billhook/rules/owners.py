@@ -8,7 +8,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from billhook.formats.checkouts import Checkout
-from billhook.formats.rows import Link, SubscriptionRow
+from billhook.formats.rows import Link
 from billhook.models import Subscription
 
 SESSION_LIFETIME = timedelta(hours=24)
@@ -98,14 +98,6 @@ def owner(bought: Bought, evidence: Evidence) -> Owner | None:
 def is_recent(link: Link, now: datetime) -> bool:
     """Return whether a link's Checkout may have been completed during the present sync."""
     return now < link.created_at + SESSION_LIFETIME + COMPLETION
-
-
-def remembered_user(row: SubscriptionRow, link: Link | None, upgraded_at: datetime) -> str | None:
-    """Return who has a stored subscription unless metadata names another, if that is settled."""
-    # Version 0.1 went by the link alone, and an upgrade moves nobody's subscription.
-    is_inherited = row.revision == 0 and row.synced_at <= upgraded_at
-    is_pinned = is_inherited and link is not None and row.user_id == link.user_id
-    return row.user_id if is_pinned else row.checkout_user_id
 
 
 def is_search_over(found: Subscription, evidence: Evidence, now: datetime) -> bool:

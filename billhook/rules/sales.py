@@ -85,7 +85,7 @@ def announce(
     row: Sale, stored: Sale | None, own_facts: Iterable[Fact], context: Context
 ) -> tuple[Sale, tuple[Change, ...]]:
     """Return the row with its news recorded in `announced`, and the changes that tell that news."""
-    announced: list[str] = list(row.announced or ())
+    announced: list[str] = list(row.announced)
     news: list[Fact] = []
     importing = context.is_import
     facts = [

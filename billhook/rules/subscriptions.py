@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from billhook.changes import Change, LifecycleChange, SubscriptionChange, TrialChange
 from billhook.formats import revisions
-from billhook.formats.rows import LONG_AGO, CustomerRow, SubscriptionRow, UserRow, recast
+from billhook.formats.rows import LONG_AGO, CustomerRow, Story, SubscriptionRow, UserRow, recast
 from billhook.models import Item, Subscription, SubscriptionSummary
 from billhook.rules import access, lifecycle
 from billhook.rules.context import Context
@@ -29,7 +29,7 @@ def row_for(found: Subscription, before: SubscriptionRow | None, **fields: Any) 
         items=tuple(_keeping_known(item, known.get(item.price_id)) for item in found.items),
         version=before.version if before else 0,
         revision=revisions.REVISION,
-        story=before.story if before else None,
+        story=before.story if before else Story(),
         trial_notice_for=before.trial_notice_for if before else None,
         trial_extended=bool(before and (before.trial_extended or _extends_trial(before, found))),
         **fields,
@@ -49,7 +49,7 @@ def given_to(
         user = access.derived(access.with_customer(user, customer.id, bought_at))
     if customer.deleted or (had_customer and not is_theirs):
         # A user must not be sent to the portal of a customer that has become another's.
-        others = {id: at for id, at in user.customer_dates().items() if id != customer.id}
+        others = {id: at for id, at in user.customers.items() if id != customer.id}
         user = replace(user, customers=others)
     return user
 

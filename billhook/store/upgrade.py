@@ -9,6 +9,7 @@ from datetime import datetime
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from billhook.formats.cursors import CatchUpCursor, SweepCursor
 from billhook.formats.rows import (
@@ -16,6 +17,7 @@ from billhook.formats.rows import (
     AccessRow,
     ErasureRow,
     InvoiceRow,
+    Link,
     OrderRow,
     Story,
     SubscriptionRow,
@@ -36,6 +38,16 @@ def upgraded(attributes: Attributes, kind: type) -> Attributes:
     for step in _STEPS.get(kind, ()):
         attributes = attributes | step(attributes)
     return attributes
+
+
+def with_link(row: SubscriptionRow, link: Link | None) -> SubscriptionRow:
+    """Finish the upgrade of a subscription's row, given its customer's stored link.
+
+    0.1 went by the link alone, and an upgrade moves nobody's subscription. So the link's user keeps
+    it, as if its own Checkout had named them.
+    """
+    is_by_link = row.revision == 0 and link is not None and row.user_id == link.user_id
+    return replace(row, checkout_user_id=row.user_id) if is_by_link else row
 
 
 def _order_announcements(row: Attributes) -> Attributes:

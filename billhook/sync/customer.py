@@ -17,6 +17,7 @@ from billhook.rules.customers import Fresh, Known
 from billhook.rules.fences import Span
 from billhook.rules.owners import Evidence
 from billhook.rules.staleness import Doubt
+from billhook.store import upgrade
 from billhook.stripe import objects, translate
 from billhook.stripe.holdings import Holdings, embedded_holdings, read_holdings, with_history
 from billhook.sync import users
@@ -236,7 +237,7 @@ class CustomerSubject(Subject[CustomerRow, Fresh]):
 
     def _known(self, fresh: Fresh) -> Known:
         if self._rows is None:
-            self._rows = self.attempt.store.get_many(
-                SubscriptionRow, self.attempt.account, fresh.ids
-            )
+            rows = self.attempt.store.get_many(SubscriptionRow, self.attempt.account, fresh.ids)
+            link = fresh.evidence.stored_link
+            self._rows = {id: upgrade.with_link(row, link) for id, row in rows.items()}
         return self._rows

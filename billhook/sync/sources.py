@@ -58,7 +58,7 @@ def sync_sources(attempt: Attempt, user_ids: list[str], *, skipping: Collection[
     attempt = attempt.aside()
     users = attempt.store.get_many(UserRow, attempt.account, user_ids).values()
     current = list(dict.fromkeys(id for user in users for id in current_customers(user)))
-    known = {id for user in users for id in user.customer_dates()}
+    known = {id for user in users for id in user.customers}
     customer_ids, order_ids = _unsynced(attempt, user_ids, known, current)
     order_ids += (id for user in users for id in user.order_ids if id.startswith("cs_"))
     for id in [id for id in dict.fromkeys(order_ids) if id not in skipping][:MOST]:

@@ -80,7 +80,7 @@ def follow(
     if customer.deleted:
         named = {each.user_id or "" for each in newest or of_customer(owned=True)} - {""}
         for user in attempt.store.get_many(UserRow, attempt.account, sorted(named)).values():
-            if customer.id in user.customer_dates():
+            if customer.id in user.customers:
                 refresh(attempt, user.id)
 
 

@@ -167,7 +167,7 @@ class InMemoryBilling(Billing):
         if not (user.customers or user.order_ids):
             return None
         live = access.in_order(each.summary() for each in subscriptions if each.live)
-        features = {id: self._features_of(key, id) for id in user.customer_dates()}
+        features = {id: self._features_of(key, id) for id in user.customers}
         return access.derived(replace(user, subscriptions=live, features_by_customer=features))
 
     def _credits_row(self, user: Key) -> CreditsRow:

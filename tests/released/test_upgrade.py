@@ -94,6 +94,8 @@ def test_the_released_rows_open_whole(upgrade):
         was = {name: row[name] for name in copied}
         if "features" in was:
             was["features"] = was["features"] or []
+        if row.get("erased") and "line_items" in was:
+            was["line_items"] = [each | {"description": None} for each in was["line_items"]]
         assert stored.holds(shown, was), row["pk"]
         if row.get("customers") is not None:
             assert (read.customer_id, {*read.customer_ids}) == (
@@ -114,7 +116,8 @@ STAGES = pytest.mark.parametrize("name", ["sweep", "events", "second_sweep"])
 def test_nothing_is_announced_again(upgrade, name):
     outcome = getattr(upgrade, name)
     # That a payer who was locked out now has access is news, unless they are older than billhook.
-    let_in = [("user.access.granted", "u_session"), ("subscription.changed", "u_session")]
+    types = ("user.access.granted", "user.changed", "subscription.changed")
+    let_in = [(type, "u_session") for type in types]
     if upgrade.release != "0.1.0":
         let_in = []
     changes = [(change.type, change.user_id) for change in outcome.changes]

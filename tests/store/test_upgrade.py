@@ -47,6 +47,7 @@ def test_an_invoice_of_0_1_has_announced_its_payment_or_its_failure():
 
     assert paid.announced == ("invoice.paid",)
     assert failed.announced == ("invoice.payment_failed attempt 1",)
+    assert (paid.status_untracked, failed.status_untracked) == (False, True)
 
 
 @pytest.mark.parametrize("release", ["0.1.0", "0.2.0"])

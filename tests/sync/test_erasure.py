@@ -65,8 +65,8 @@ def test_the_version_of_an_id_that_returns_goes_on_rising(world, version_was_kep
         versions += [change.version for change in world.changes("user.access.")]
         erase_a_minute_on(world)
         if not version_was_kept:
-            older = ErasureRow(id=digest("u_1"), erased_at=Worker(world.scheduler).now())
-            world.store.state.put(Key("erasure", None, older.id), older)
+            key, state = Key("erasure", None, digest("u_1")), world.store.state
+            state.put(key, state.get(key, ErasureRow), {"last_version": None})
     assert len(versions) == 6
     assert versions == sorted(set(versions))
 
