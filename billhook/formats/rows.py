@@ -363,6 +363,9 @@ class EventRow(Struct, frozen=True, kw_only=True, omit_defaults=True):
     processed_at: datetime | None = None
     duplicates: int = 0
     errors: tuple[Failure, ...] = ()
+    """The last few."""
+    lagged_at: tuple[datetime, ...] = ()
+    """When each attempt ended that found a read lagging."""
 
 
 class ChangeRow(Struct, frozen=True, kw_only=True):

@@ -11,6 +11,7 @@ from botocore.exceptions import ClientError
 from msgspec.structs import replace
 
 from billhook.changes import Change
+from billhook.errors import ReadLags
 from billhook.formats import schema
 from billhook.formats.messages import Message
 from billhook.formats.rows import ChangeRow, EventRow, Failure, Kind, Outcome
@@ -39,10 +40,15 @@ class Log:
     def change(self, account: str | None, change_id: str) -> ChangeRow | None:
         return self.table.get(Key("change", account, change_id), ChangeRow)
 
-    def record_failure(self, message: Message, failure: Failure, outcome: Outcome) -> None:
+    def record_failure(self, message: Message, failure: Failure, outcome: Outcome) -> EventRow:
+        """Add a failed attempt to the event's row, and return the row."""
         row = self._latest(message)
+        if failure.cause == ReadLags.cause:
+            row = replace(row, lagged_at=(*row.lagged_at, failure.at))
         errors = (*row.errors, failure)[-KEPT_ERRORS:]
-        self._record(replace(row, outcome=outcome, attempts=row.attempts + 1, errors=errors))
+        row = replace(row, outcome=outcome, attempts=row.attempts + 1, errors=errors)
+        self._record(row)
+        return row
 
     def record_discard(self, message: Message) -> None:
         self._record(replace(self._latest(message), outcome="discarded"))

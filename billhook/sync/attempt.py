@@ -54,7 +54,7 @@ class Attempt:
         self.confirmed_users: set[str] = set()
         """Those whose other sources of access have just been read."""
         self._earlier = earlier or EventRow(message=message, outcome="failed", attempts=0)
-        lags = [each.at for each in self._earlier.errors if each.cause == ReadLags.cause]
+        lags = self._earlier.lagged_at
         self.retries, self._since = len(lags), max([message.received_at, *lags])
         self._commits: list[Commit] = []
         self._is_covered = False
@@ -100,8 +100,15 @@ class Attempt:
         if doubt and (doubt.retries is None or self.retries < doubt.retries):
             raise ReadLags(
                 f"{doubt.reason} Stripe's reads may be lagging, so this is tried again.",
-                retry_after=RETRY_SECONDS[self.retries] if self.can_retry else None,
+                retry_after=self._next_wait() if self.can_retry else None,
             )
+
+    def _next_wait(self) -> float:
+        """Return the seconds until the next read. Time lost to other failures counts as waited."""
+        now = self.clock.now()
+        waited = (now - min(self._earlier.lagged_at, default=now)).total_seconds()
+        left = sum(RETRY_SECONDS[: self.retries + 1]) - int(waited)
+        return min(max(left, RETRY_SECONDS[0]), RETRY_SECONDS[self.retries])
 
     def note(self, row: SubjectRow | None, *, is_covered: bool) -> None:
         """Take from a subject's row what the event's mark needs."""
@@ -138,6 +145,7 @@ class Attempt:
             outcome=outcome,
             processed_at=self.clock.now(),
             attempts=self._earlier.attempts + 1,
+            lagged_at=(),
         )
         self.commit(last, mark)
         changes = tuple(change.type for each in commits for change in each.changes)

@@ -124,15 +124,19 @@ class Consumer:
             detail=detail,
             receives=receives,
         )
+        lags = 0
         if message:
             failure = Failure(at=self._clock.now(), cause=cause, detail=detail)
             # The store may be the very thing that is failing.
             with suppress(BotoCoreError, ClientError, UnknownFormat):
-                self._log.record_failure(message, failure, "dead" if dead else "failed")
+                row = self._log.record_failure(message, failure, "dead" if dead else "failed")
+                lags = len(row.lagged_at)
         if dead:
             self._dlq.send_body(record.body)
             return
-        wait = backoff.seconds(receives, error)
+        # The waits for a lagging read were no failures, so they do not lengthen another's backoff.
+        failures = receives if isinstance(error, ReadLags) else max(receives - lags, 1)
+        wait = backoff.seconds(failures, error)
         self._queue_of(record).show_again(record.receipt_handle, after_seconds=wait)
         raise _Returned
 
