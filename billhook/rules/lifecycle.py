@@ -11,6 +11,7 @@ from billhook.formats.rows import Story, SubscriptionRow
 from billhook.models import SubscriptionSummary
 from billhook.rules.context import ONLY_ONCE, Context
 
+KEPT_ENDINGS = 20
 UPDATED = "customer.subscription.updated"
 
 
@@ -41,7 +42,13 @@ def told(
         story = replace(story, started=True)
         moments.append(Moment("subscription.started", ONLY_ONCE))
     if story.started and row.live and row.ends_at and not knew_its_end:
-        moments.append(Moment("subscription.ending", str(row.version + 1)))
+        fact = fact_of(row.ends_at)
+        if row.ends_at in story.endings or len(story.endings) >= KEPT_ENDINGS:
+            # The first notice of a date has that date's id, so another needs an id of its own.
+            fact += f" {row.version + 1}"
+        else:
+            story = replace(story, endings=(*story.endings, row.ends_at))
+        moments.append(Moment("subscription.ending", fact))
     if (renews_at := _announced_renewal(row, context)) and renews_at != story.renews_at:
         story = replace(story, renews_at=renews_at)
         fields = {"renews_at": renews_at}
