@@ -11,6 +11,7 @@ ACTIVE_STATUSES = frozenset({"trialing", "active", "past_due"})
 ENDED_STATUSES = frozenset({"canceled", "incomplete_expired"})
 
 DisputeOutcome = Literal["open", "won", "lost"]
+Withheld = Literal["first_payment_failed", "dispute_lost", "unpaid", "grant_ended"]
 
 
 def _names(*names: str | None) -> frozenset[str]:
@@ -54,6 +55,10 @@ class SubscriptionSummary(Result, frozen=True, kw_only=True):
     invoices and `resumes_at` until when, if that is set. `started_at` can be backdated before
     `created_at`, `billing_anchor` aligns its periods, and `cancellation_feedback` is the code that
     the customer chose, such as `too_expensive`.
+
+    `withheld` says why it gives no access although its `status`, which is Stripe's, would. It is
+    `granted` while it is a `Seller.grant` that nobody pays for, given for `granted_quantity` seats
+    until `grant_ends_at`.
     """
 
     id: str
@@ -71,11 +76,15 @@ class SubscriptionSummary(Result, frozen=True, kw_only=True):
     started_at: datetime | None = None
     billing_anchor: datetime | None = None
     cancellation_feedback: str | None = None
+    withheld: Withheld | None = None
+    granted: bool = False
+    granted_quantity: int | None = None
+    grant_ends_at: datetime | None = None
 
     @property
     def active(self) -> bool:
-        """Whether it gives access. Stripe's dunning settings are the grace period."""
-        return self.status in ACTIVE_STATUSES
+        """Whether it gives access. It does while Stripe retries a failed renewal."""
+        return self.status in ACTIVE_STATUSES and not self.withheld
 
     @property
     def held_items(self) -> tuple[Item, ...]:

@@ -23,8 +23,11 @@ ADDED = {
         item=("id", "unit_amount", "currency", "interval", "interval_count", "new_lookup_key"),
     ),
     2: Added(subscription=("started_at", "billing_anchor", "cancellation_feedback")),
+    3: Added(subscription=("withheld", "granted", "granted_quantity", "grant_ends_at")),
 }
 REVISION = max(ADDED)
+STANDING = 3
+"""The first revision that was judged by its invoices."""
 
 AnySubscription = TypeVar("AnySubscription", bound=SubscriptionSummary)
 AnyStruct = TypeVar("AnyStruct", bound=Struct)

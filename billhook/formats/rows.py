@@ -11,6 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from billhook.changes import Change
+from billhook.formats.bills import BillsRow
 from billhook.formats.messages import Message
 from billhook.models import (
     Access,
@@ -69,6 +70,10 @@ class SubscriptionRow(Subscription, frozen=True, kw_only=True):
     """The `trial_end` that was last announced as near."""
     trial_extended: bool = False
     story: Story = Story()
+    in_arrears_since: datetime | None = None
+    """Set while it is behind with a payment, also after that was written off."""
+    collection_resumed_at: datetime | None = None
+    """What was billed before then was free, since collection was paused."""
     presumed: bool = False
     """Stored as canceled because its customer was deleted, without being read itself."""
     erased: bool = False
@@ -238,7 +243,13 @@ class CustomerRow(AccessRow, frozen=True, kw_only=True):
 
     def access(self) -> Access:
         id, known = None if self.deleted else self.id, self.synced_at is not None
-        return self._access(known=known, customer_id=id, customer_ids=(id,) if id else ())
+        access = self._access(known=known, customer_id=id, customer_ids=(id,) if id else ())
+        return replace(access, features=()) if self.is_withheld else access
+
+    @property
+    def is_withheld(self) -> bool:
+        """Whether it gives no access, although Stripe thinks so and goes on giving features."""
+        return not self.active and any(each.withheld for each in self.subscriptions)
 
     @property
     def default_user_id(self) -> str | None:
@@ -321,9 +332,8 @@ SubjectRow = CustomerRow | SaleRow
 OwnedRow = SubscriptionRow | SaleRow
 """What can belong to a user."""
 PackCount = PackRow | CreditsRow
-StateRow = (
-    CustomerRow | UserRow | Subscription | Order | Invoice | PaymentRow | ErasureRow | PackCount
-)
+Bookkeeping = PaymentRow | PackCount | BillsRow
+StateRow = CustomerRow | UserRow | Subscription | Order | Invoice | ErasureRow | Bookkeeping
 
 Kind = str
 """How a row's key begins: as in `ROW_KINDS`, or `account`, `cursor`, `event` or `change`."""
@@ -336,6 +346,7 @@ ROW_KINDS: dict[type, Kind] = {
     InvoiceRow: "invoice",
     PaymentRow: "payment",
     ErasureRow: "erasure",
+    BillsRow: "bills",
     PackRow: "pack",
     CreditsRow: "credits",
     # The public part of the same rows.
@@ -391,3 +402,4 @@ class Commit(NamedTuple):
     removed: tuple[UserRow, ...] = ()
     """Rows of erased users, each deleted only if it still has this version."""
     packs: tuple[PackCount, ...] = ()
+    bills: tuple[BillsRow, ...] = ()

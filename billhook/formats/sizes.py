@@ -16,7 +16,7 @@ ALWAYS_FITS = 20
 
 _ADDED = added_since(0)
 _LATER = frozenset({*_ADDED.subscription, *_ADDED.item})
-_DETAILS = frozenset(_LATER - {"id", "new_lookup_key"})
+_DETAILS = frozenset(_LATER - {"id", "new_lookup_key", "withheld", "granted", "granted_quantity"})
 _UPGRADED = frozenset({"announced", "customers", "story"})
 """A row without one of these is taken for an earlier release's: see `store/upgrade.py`."""
 _PERIODS = frozenset({"current_period_start", "current_period_end"})
@@ -32,7 +32,7 @@ def attributes(row: Struct) -> dict[str, Any]:
     # Older rows lack the later fields, so every reader copes without them.
     for each in slim["subscriptions"] if public else ():
         for part in (each, *each["items"]):
-            for name in [name for name in _LATER if name in part and part[name] is None]:
+            for name in [name for name in _LATER if _is_blank(part.get(name, 0))]:
                 del part[name]
     return slim
 
@@ -77,7 +77,11 @@ def shortened(row: AccessRow) -> dict[str, Any]:
 
 
 def _without(attributes: dict[str, Any], names: frozenset[str]) -> dict[str, Any]:
-    return {name: v for name, v in attributes.items() if name not in names and v is not None}
+    return {name: v for name, v in attributes.items() if not (name in names or _is_blank(v))}
+
+
+def _is_blank(value: object) -> bool:
+    return value is None or value is False
 
 
 def _size(value: object) -> int:

@@ -108,8 +108,10 @@ def with_features(row: UserRow, customer: CustomerRow) -> UserRow:
 
 def feature_holders(customer: CustomerRow) -> set[str]:
     """Return who has a customer's features. Stripe does not say which subscription gave one."""
+    if not customer.features or customer.is_withheld:
+        return set()
     active = [each.user_id for each in customer.subscriptions if each.active]
-    return set(filter(None, active or [customer.default_user_id])) if customer.features else set()
+    return set(filter(None, active or [customer.default_user_id]))
 
 
 def with_sale(row: UserRow, sale: SaleRow, plans: Plans) -> UserRow:
@@ -149,9 +151,13 @@ def is_kept(sale: SaleRow) -> bool:
     refunded = sale.amount_refunded >= max(sale.amount_received, 1)
     if isinstance(sale, InvoiceRow):
         refunded |= (sale.amount_credited or 0) >= max(sale.total, 1)
+    return sale.status == "paid" and not refunded and not is_lost(sale)
+
+
+def is_lost(sale: SaleRow) -> bool:
+    """Return whether a dispute has taken a sale's payment."""
     # During an appeal the dispute is open again, but the money has not come back.
-    lost = any(e.outcome == "lost" or e.status.startswith("appeal_") for e in sale.disputes)
-    return sale.status == "paid" and not refunded and not lost
+    return any(e.outcome == "lost" or e.status.startswith("appeal_") for e in sale.disputes)
 
 
 def in_order(subscriptions: Iterable[SubscriptionSummary]) -> tuple[SubscriptionSummary, ...]:

@@ -1,15 +1,32 @@
 """A customer with all its subscriptions, and what they give their users."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from msgspec.structs import replace
 
-from billhook.formats.rows import LONG_AGO, Commit, CustomerRow, SubscriptionRow, gives_access
+from billhook.formats.bills import BillsRow
+from billhook.formats.rows import (
+    LONG_AGO,
+    Commit,
+    CustomerRow,
+    InvoiceRow,
+    SubscriptionRow,
+    gives_access,
+)
 from billhook.formats.schema import short_digest
 from billhook.models import Subscription, SubscriptionSummary
-from billhook.rules import access, erasures, owners, steps, subscriptions
+from billhook.rules import (
+    access,
+    bills,
+    erasures,
+    lifecycle,
+    owners,
+    standing,
+    steps,
+    subscriptions,
+)
 from billhook.rules.access import User
 from billhook.rules.context import Context
 from billhook.rules.fences import Span
@@ -18,6 +35,8 @@ from billhook.rules.steps import Write
 
 Known = Mapping[str, SubscriptionRow]
 """The stored rows of the fetched subscriptions."""
+Billed = Mapping[str, BillsRow]
+"""The bills of the live ones."""
 
 
 @dataclass(frozen=True)
@@ -40,6 +59,8 @@ class Fresh:
     can_retry: bool = True
     """False once the sync has waited long enough for an open Checkout."""
     retries: int = 0
+    invoices: Mapping[str, list[InvoiceRow]] = field(default_factory=dict)
+    """Stripe's list of them, for each subscription that needs it."""
 
     @property
     def ids(self) -> list[str]:
@@ -103,49 +124,91 @@ def users_named(stored: CustomerRow, known: Known, fresh: Fresh, context: Contex
     return sorted(filter(None, named))
 
 
+def unverified(known: Known, billed: Billed, fresh: Fresh, context: Context) -> list[str]:
+    """Return the subscriptions that cannot be judged before Stripe has listed their invoices."""
+    unlisted = (each for each in fresh.subscriptions if each.live and each.id not in fresh.invoices)
+    rows = (subscriptions.row_for(each, known.get(each.id)) for each in unlisted)
+    judged = (_judged(each, known, billed, context) for each in rows)
+    return [e.id for e in judged if standing.needs_every_invoice(e, known.get(e.id), context.now)]
+
+
+def _judged(
+    row: SubscriptionRow, known: Known, billed: Billed, context: Context
+) -> SubscriptionRow:
+    own = billed[row.id].bills if row.id in billed else ()
+    return standing.judged(row, known.get(row.id), own, context.now)
+
+
 def apply(
-    stored: CustomerRow, known: Known, users: Mapping[str, User], fresh: Fresh, context: Context
+    stored: CustomerRow,
+    known: Known,
+    billed: Billed,
+    users: Mapping[str, User],
+    fresh: Fresh,
+    context: Context,
 ) -> list[Commit]:
     """Return the commits that store what was fetched: one, unless that cannot hold it all."""
-    found = owners_of(known, fresh, context)
+    found, plans = owners_of(known, fresh, context), context.policy.plans
     erased = {id: user.erasure for id, user in users.items() if user.erasure}
-    rows = [erasures.filtered(e, known.get(e.id), erased) for e in _rows(known, fresh, found)]
+    billed = {id: bills.with_invoices(e, fresh.invoices.get(id, ())) for id, e in billed.items()}
+    rows = _rows(known, fresh, found)
+    rows = [e if e.id in fresh.unread_ids else _judged(e, known, billed, context) for e in rows]
+    rows = [erasures.filtered(each, known.get(each.id), erased) for each in rows]
     awaited = [id for id, owner in found.items() if owner and owner.is_awaited]
     awaited += (e.id for e in rows if e.id not in awaited and _may_yet_be_named(e, fresh))
     customer = _without_erased(_customer_row(stored, fresh, rows, awaited), rows, users, fresh)
-    customer = access.with_plans(customer, context.policy.plans)
+    customer = access.with_plans(customer, plans)
     adopted = _adopted(stored, rows, context.policy.announce_from)
+    left = _left_unseen(known, rows, context)
+
+    had = {stored.metadata_user_id, *(each.user_id for each in known.values())}
+    owned = {id: [each for each in rows if each.user_id == id] for id in users}
+    holding = {
+        id: subscriptions.given_to(user.row, customer, owned[id], had_customer=id in had)
+        for id, user in users.items()
+    }
 
     writes: list[Write] = []
     for row in rows:
-        is_told = row.user_id is not None and users[row.user_id].row.announced
-        writes += subscriptions.written(
-            known.get(row.id), row, context, user_is_told=is_told, awaits_user=row.id in awaited
+        holder = holding.get(row.user_id or "")
+        written = subscriptions.written(
+            known.get(row.id),
+            row,
+            context,
+            user_is_told=bool(holder and holder.announced),
+            awaits_user=row.id in awaited,
+            is_spare=bool(holder and subscriptions.is_spare_grant(row, holder, plans)),
         )
+        writes += (_with_bills(each, billed.get(row.id)) for each in written)
     told = {change.user_id for write in writes for change in write.changes}
-    had = {stored.metadata_user_id, *(each.user_id for each in known.values())}
     for id, user in users.items():
-        own = [each for each in rows if each.user_id == id]
-        facts = subscriptions.given_to(user.row, customer, own, had_customer=id in had)
+        own, facts = owned[id], holding[id]
         facts = access.with_features(facts, customer)
         if not own and any(e.erased and e.id in known and known[e.id].user_id == id for e in rows):
             facts = replace(facts, customer_ids=tuple({*facts.customer_ids} - {customer.id}))
         # An older subscription that has stopped meanwhile says nothing about this user's past.
         adopts = any(each.active and each.id in adopted for each in own)
+        adopts |= any(each.id in left for each in own) and not access.derived(facts).active
         facts = replace(facts, announced=True) if id in told else facts
         writes[:0] = access.settle(user, facts, context, customer.id, adopts=adopts)
 
     *early, last = steps.commits(stored, customer, writes)
     assert isinstance(last.subject, CustomerRow)
-    payers = {each.user_id for each in customer.subscriptions or stored.subscriptions}
+    payers = {each.user_id for each in customer.subscriptions or stored.subscriptions or rows}
+    has_left = bool(left) and not (stored.synced_at or customer.active)
     flip = access.flip(
         last.subject,
         context,
-        was_active=stored.active or bool(adopted),
+        was_active=stored.active or bool(adopted) or has_left,
         customer_id=customer.id,
         user_id=payers.pop() if len(payers) == 1 else None,
     )
     return [*early, last._replace(changes=(*last.changes, *flip))]
+
+
+def _with_bills(write: Write, row: BillsRow | None) -> Write:
+    """Write the bills that a subscription was judged by, which fails if they have changed."""
+    return write._replace(bills=(replace(row, version=row.version + 1),)) if row else write
 
 
 def _may_yet_be_named(row: SubscriptionRow, fresh: Fresh) -> bool:
@@ -229,3 +292,13 @@ def _adopted(stored: CustomerRow, rows: list[SubscriptionRow], announce_from: da
     seen: list[SubscriptionSummary] = list(stored.subscriptions if stored.synced_at else older)
     unclaimed = {e.id for e in seen if e.active and not (stored.synced_at and e.user_id)}
     return unclaimed & {each.id for each in older}
+
+
+def _left_unseen(known: Known, rows: list[SubscriptionRow], context: Context) -> set[str]:
+    """Return the subscriptions older than billhook that were canceled before their first sight.
+
+    The app gave them access before billhook came, so it must be told to take that away.
+    """
+    unseen = (each for each in rows if each.id not in known and not each.erased)
+    older = (e for e in unseen if subscriptions.is_older(e, context.policy.announce_from))
+    return {each.id for each in older if lifecycle.has_just_ended(None, each, context)}

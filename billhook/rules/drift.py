@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from billhook.formats import revisions
 from billhook.formats.rows import AccessRow, SubscriptionRow
 from billhook.models import Subscription, SubscriptionSummary
-from billhook.rules import owners, subscriptions
+from billhook.rules import owners, standing, subscriptions
 
 Verdict = Literal["same", "missing", "outdated", "drifted"]
 AnySubscription = TypeVar("AnySubscription", bound=SubscriptionSummary)
@@ -20,7 +20,8 @@ def compare(
     """Compare a row with Stripe's subscription, whose `user_id` is from its own metadata.
 
     `drifted` means that an event was missed. `outdated` needs a sync too, but no event was due:
-    there are new fields to fill in, a lookup key has changed, or a user is to be looked for.
+    there are new fields to fill in, a lookup key has changed, a user is to be looked for, or time
+    has run out for a grant or for arrears.
     """
     if stored is None:
         return "missing"
@@ -30,7 +31,8 @@ def compare(
     expected = expected.anonymized() if stored.erased else expected
     if subscriptions.changed_fields(_without_keys(stored), _without_keys(expected)):
         return "drifted"
-    if stored.revision < revisions.REVISION or stored.items != expected.items:
+    is_incomplete = stored.revision < revisions.REVISION or stored.items != expected.items
+    if is_incomplete or standing.is_due(stored, now):
         return "outdated"
     if named or stored.checkout_user_id or stored.search_over or stored.erased or not found.live:
         return "same"
@@ -56,4 +58,4 @@ def _without_keys(subscription: AnySubscription) -> AnySubscription:
 def _access_given(subscription: SubscriptionSummary) -> object:
     """Return what even the shortened summary in a very large row holds."""
     items = [(each.price_id, each.lookup_key, each.quantity) for each in subscription.items]
-    return subscription.status, subscription.user_id, items
+    return subscription.status, subscription.withheld, subscription.user_id, items

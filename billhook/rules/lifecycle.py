@@ -10,6 +10,7 @@ from billhook.formats.routes import UPCOMING
 from billhook.formats.rows import Story, SubscriptionRow
 from billhook.models import SubscriptionSummary
 from billhook.rules.context import ONLY_ONCE, Context
+from billhook.rules.standing import ARREARS_STATUSES
 
 KEPT_ENDINGS = 20
 UPDATED = "customer.subscription.updated"
@@ -75,7 +76,8 @@ def _since(before: SubscriptionRow, row: SubscriptionRow) -> Iterator[Moment]:
     if _plan(before) != _plan(row):
         both = {"before": before.summary(), "after": row.summary()}
         yield Moment("subscription.plan_changed", version, both)
-    if before.status in ("past_due", "unpaid") and row.status == "active":
+    was_behind = before.status in ARREARS_STATUSES or before.in_arrears_since
+    if was_behind and row.status == "active" and row.active and not row.in_arrears_since:
         yield Moment("subscription.recovered", version)
 
 

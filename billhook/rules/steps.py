@@ -6,6 +6,7 @@ import msgspec
 from msgspec.structs import replace
 
 from billhook.changes import Change
+from billhook.formats.bills import BillsRow
 from billhook.formats.rows import Commit, CustomerRow, SubjectRow, SubscriptionRow, UserRow
 
 STEP_ACTIONS = 96
@@ -18,6 +19,7 @@ class Write(NamedTuple):
     row: UserRow | SubscriptionRow
     changes: tuple[Change, ...] = ()
     removes: bool = False
+    bills: tuple[BillsRow, ...] = ()
 
 
 def commits(stored: CustomerRow, settled: CustomerRow, writes: list[Write]) -> list[Commit]:
@@ -44,7 +46,7 @@ def _split(writes: list[Write]) -> list[list[Write]]:
     actions = size = 0
     for write in writes:
         # A user's row can bring an action on their erasure's.
-        more_actions = 1 + isinstance(write.row, UserRow) + len(write.changes)
+        more_actions = 1 + isinstance(write.row, UserRow) + len(write.changes + write.bills)
         more_size = len(msgspec.json.encode(write))
         if steps[-1] and (actions + more_actions > STEP_ACTIONS or size + more_size > STEP_BYTES):
             steps.append([])
@@ -61,5 +63,6 @@ def commit(
         subject,
         rows=tuple(each.row for each in writes if not each.removes),
         changes=(*changes, *(change for each in writes for change in each.changes)),
+        bills=tuple(row for each in writes for row in each.bills),
         removed=tuple(e.row for e in writes if e.removes and isinstance(e.row, UserRow)),
     )

@@ -7,8 +7,9 @@ from msgspec.structs import replace
 
 from billhook.changes import Change, LifecycleChange, SubscriptionChange, TrialChange
 from billhook.formats import revisions
-from billhook.formats.rows import LONG_AGO, CustomerRow, Story, SubscriptionRow, UserRow, recast
-from billhook.models import Item, Subscription, SubscriptionSummary
+from billhook.formats.rows import LONG_AGO, CustomerRow, SubscriptionRow, UserRow, recast
+from billhook.models import Item, Purchase, Subscription, SubscriptionSummary
+from billhook.plans import Plans
 from billhook.rules import access, lifecycle
 from billhook.rules.context import Context
 from billhook.rules.lifecycle import Moment
@@ -17,7 +18,12 @@ from billhook.rules.steps import Write
 TRIAL_WILL_END = "customer.subscription.trial_will_end"
 TRIAL_NOTICE = timedelta(days=3, hours=1)
 """Stripe sends that event three days ahead."""
+FAREWELLS = ("subscription.ending", "subscription.ended")
 COMPARED_FIELDS = (*SubscriptionSummary.__struct_fields__, "metadata")
+NOT_FROM_STRIPE = (
+    *("story", "trial_notice_for", "in_arrears_since", "collection_resumed_at"),
+    *("withheld", "granted", "granted_quantity", "grant_ends_at"),
+)
 
 
 def row_for(found: Subscription, before: SubscriptionRow | None, **fields: Any) -> SubscriptionRow:
@@ -29,9 +35,8 @@ def row_for(found: Subscription, before: SubscriptionRow | None, **fields: Any) 
         items=tuple(_keeping_known(item, known.get(item.price_id)) for item in found.items),
         version=before.version if before else 0,
         revision=revisions.REVISION,
-        story=before.story if before else Story(),
-        trial_notice_for=before.trial_notice_for if before else None,
         trial_extended=bool(before and (before.trial_extended or _extends_trial(before, found))),
+        **{name: getattr(before, name) for name in NOT_FROM_STRIPE if before},
         **fields,
     )
 
@@ -81,6 +86,16 @@ def is_older(subscription: Subscription, announce_from: datetime) -> bool:
     return subscription.created_at < announce_from and not subscription.test_clock_id
 
 
+def is_spare_grant(row: SubscriptionRow, user: UserRow, plans: Plans) -> bool:
+    """Return whether it is a grant of what its user also pays for, and so will keep."""
+    if not row.granted:
+        return False
+    bought = (item for each in user.subscriptions if not each.granted for item in each.held_items)
+    paid: list[Item | Purchase] = [*bought, *user.purchases]
+    owned = {plan for each in paid for plan in plans.of(each) or [each.product_id]}
+    return all(owned.issuperset(plans.of(e) or [e.product_id]) for e in row.items)
+
+
 def is_due_to_renew(subscription: Subscription, at: datetime) -> bool:
     """Return whether it gives access and has come to the end of a period."""
     ends = (each.current_period_end for each in subscription.items if each.current_period_end)
@@ -94,16 +109,18 @@ def written(
     *,
     user_is_told: bool,
     awaits_user: bool,
+    is_spare: bool,
 ) -> list[Write]:
     """Return the write of a row with its changes, unless the stored row is right.
 
     `user_is_told` says that something has been announced about the row's user. While it
-    `awaits_user`, its story does not begin.
+    `awaits_user`, its story does not begin. If it `is_spare`, its end is no news to its user.
     """
     story = lifecycle.story_so_far(before, row, is_older(row, context.policy.announce_from))
     moments: list[Moment] = []
     if story.started or not (awaits_user and row.live):
         story, moments = lifecycle.told(before, row, story, context)
+    moments = [each for each in moments if not (is_spare and each.type in FAREWELLS)]
     row = replace(row, story=story)
     gives_notice = _trial_notice_is_due(row, context)
     if gives_notice:
@@ -131,7 +148,7 @@ def written(
                 **about,
             )
         )
-    if gives_notice and row.trial_end:
+    if gives_notice and row.trial_end and not is_spare:
         changes.append(
             context.change(
                 TrialChange,
@@ -171,6 +188,9 @@ def _is_silent(
     user_is_told: bool,
 ) -> bool:
     if row.erased or (before and before.presumed and "status" not in changed):
+        return True
+    if context.is_import and set(changed) <= set(NOT_FROM_STRIPE):
+        # The review has applied a new release's rules. Any loss of access has its own change.
         return True
     only_found_its_user = before is not None and not before.user_id and changed == ("user_id",)
     if only_found_its_user and not row.live:

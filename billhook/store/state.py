@@ -11,10 +11,12 @@ from msgspec.structs import replace
 
 from billhook.errors import CommitCollided, RowTooLarge, SubjectChanged
 from billhook.formats import sizes
+from billhook.formats.bills import BillsRow
 from billhook.formats.rows import (
     OWNED_KINDS,
     ROW_KINDS,
     AccessRow,
+    Bookkeeping,
     Commit,
     CreditsRow,
     CustomerRow,
@@ -22,8 +24,6 @@ from billhook.formats.rows import (
     EventRow,
     OrderRow,
     OwnedRow,
-    PackCount,
-    PaymentRow,
     StateRow,
     SubjectRow,
     SubscriptionRow,
@@ -87,11 +87,12 @@ class Store:
 
         Each row answers one read, so a sync that loses to another writer reads it afresh.
         """
-        users = list(filter(None, user_ids))
+        users, subscriptions = list(filter(None, user_ids)), list(subscription_ids)
         # Customers first, since their versions fence their subscriptions.
         wanted: dict[type[Any], Iterable[str]] = {
             CustomerRow: customer_ids,
-            SubscriptionRow: subscription_ids,
+            SubscriptionRow: subscriptions,
+            BillsRow: subscriptions,
             UserRow: users,
             ErasureRow: map(digest, users),
         }
@@ -132,9 +133,10 @@ class Store:
             is_pending = isinstance(commit.subject, OrderRow) and commit.subject.status == "pending"
             keys = list_keys(commit.payment) if is_pending else {}
             fences.append(self._put_request(account, commit.payment, keys))
+        others = (*commit.rows, *commit.packs, *commit.bills)
         puts = [
             *fences,
-            *(self._put_request(account, row) for row in (*commit.rows, *commit.packs)),
+            *(self._put_request(account, row) for row in others),
             *(self.log.change_request(change, publish=publish) for change in commit.changes),
         ]
         actions: list[Any] = [{"Put": put} for put in puts]
@@ -221,7 +223,7 @@ class Store:
     def _put_request(
         self,
         account: str | None,
-        row: SubjectRow | UserRow | SubscriptionRow | PaymentRow | PackCount,
+        row: SubjectRow | UserRow | SubscriptionRow | Bookkeeping,
         keys: Mapping[str, str] = {},
     ) -> "PutTypeDef":
         extra = sizes.shortened(row) if isinstance(row, AccessRow) else index_keys(account, row)

@@ -10,8 +10,8 @@ from botocore.exceptions import ClientError
 from msgspec import Struct
 
 from billhook.errors import IndexNotReady, StoreThrottled, UnknownFormat
-from billhook.formats import sizes
-from billhook.formats.rows import Kind
+from billhook.formats import held_items, sizes
+from billhook.formats.rows import AccessRow, Kind
 from billhook.formats.schema import BLANK, FORMAT, PARTITION_KEY, SORT_KEY, Index, Key
 from billhook.store.attributes import from_item, to_item
 from billhook.store.upgrade import upgraded
@@ -125,6 +125,8 @@ class Table:
             "account": key.account,
             "format": FORMAT,
         }
+        if isinstance(row, AccessRow):
+            attributes = held_items.as_stored(attributes)
         return {"TableName": self.name, "Item": {**to_item(attributes), **address(key.pk)}}
 
     def created_at(self) -> datetime:
@@ -173,7 +175,7 @@ def sortable(time: datetime) -> str:
 
 def decode(item: Mapping[str, Any], kind: type[Row]) -> Row:
     """Return an item's row, in today's shape. Raises `UnknownFormat` if damaged or too new."""
-    attributes = from_item(item)
+    attributes = held_items.as_read(from_item(item))
     if (found := attributes.get("format")) != FORMAT:
         trouble = f"has format {found}, and this billhook reads {FORMAT}. Upgrade billhook"
     else:

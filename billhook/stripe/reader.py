@@ -142,9 +142,18 @@ class StripeReader:
         return next(self._pages(Session, SESSIONS, **params)).data
 
     def invoice(self, invoice_id: str) -> Invoice:
-        invoice = self._get(Invoice, INVOICES, invoice_id, expand=list(INVOICE_EXPANSIONS))
+        return self._with_lines(
+            self._get(Invoice, INVOICES, invoice_id, expand=list(INVOICE_EXPANSIONS))
+        )
+
+    def invoices_of(self, subscription_id: str) -> list[Invoice]:
+        """Return a subscription's newest hundred invoices."""
+        page = next(self._pages(Invoice, INVOICES, subscription=subscription_id))
+        return list(map(self._with_lines, page.data))
+
+    def _with_lines(self, invoice: Invoice) -> Invoice:
         if invoice.lines.has_more:
-            path = path_of(INVOICES, invoice_id, "lines")
+            path = path_of(INVOICES, invoice.id, "lines")
             return replace(invoice, lines=self._whole(InvoiceLine, path))
         return invoice
 

@@ -7,10 +7,10 @@ from billhook.errors import Contention, ReadLags, UnknownEventType
 from billhook.formats.checkouts import Checkout
 from billhook.formats.messages import Message
 from billhook.formats.routes import ROUTES
-from billhook.formats.rows import EventRow, SaleRow
+from billhook.formats.rows import EventRow, InvoiceRow, SaleRow
 from billhook.models import Access, CheckoutResult, Invoice
 from billhook.stripe.api import Scope
-from billhook.sync import calls, copies, packs, users
+from billhook.sync import bills, calls, copies, packs, users
 from billhook.sync.attempt import Attempt, Result, retrying
 from billhook.sync.customer import Copy
 from billhook.sync.events import sync_event
@@ -51,6 +51,10 @@ class Sync:
     def follow_customer(self, account: str | None, sale: SaleRow) -> None:
         """Give a stored sale the user that its customer has got since. It reads no Stripe."""
         users.follow_sale(self._bulk(Scope(account)), sale)
+
+    def add_bills(self, account: str | None, invoices: list[InvoiceRow]) -> list[str]:
+        """Give subscriptions their stored invoices' bills. Return the customers to sync for it."""
+        return bills.add_stored(self._bulk(Scope(account)), invoices)
 
     def recount_packs(self, account: str | None, sale: SaleRow) -> None:
         """Count a stored sale's packs as the catalog now has them. It reads no Stripe."""

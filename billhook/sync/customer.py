@@ -7,26 +7,28 @@ from typing import Literal, NamedTuple
 
 from msgspec import structs
 
-from billhook.errors import StripeUndecodable
+from billhook.errors import Contention, StripeUndecodable
 from billhook.formats import claims
 from billhook.formats.checkouts import Checkout
 from billhook.formats.rows import Commit, CustomerRow, SubscriptionRow
 from billhook.models import Subscription
 from billhook.rules import customers, fences, staleness
-from billhook.rules.customers import Fresh, Known
+from billhook.rules.customers import Billed, Fresh, Known
 from billhook.rules.fences import Span
 from billhook.rules.owners import Evidence
 from billhook.rules.staleness import Doubt
 from billhook.store import upgrade
 from billhook.stripe import objects, translate
 from billhook.stripe.holdings import Holdings, embedded_holdings, read_holdings, with_history
-from billhook.sync import users
+from billhook.sync import bills, users
 from billhook.sync.attempt import Attempt
 from billhook.sync.lookup_keys import subscription_with_keys
 from billhook.sync.owners import search_checkouts, user_outranking_link
 from billhook.sync.sequence import Subject, sync
 
 Shortfall = Literal["needs_user", "needs_fetch"]
+MOST_INVOICE_LISTS = 50
+"""For one sync, which would time out. Further subscriptions go by their stored bills."""
 
 
 class Copy(NamedTuple):
@@ -76,6 +78,7 @@ class CustomerSubject(Subject[CustomerRow, Fresh]):
         self._copy = copy
         self._coverable = coverable
         self._rows: Known | None = None
+        self._bills: Billed | None = None
 
     def read(self) -> CustomerRow:
         stored = self.attempt.stored(CustomerRow, self.id) or customers.unseen(self.id)
@@ -104,9 +107,8 @@ class CustomerSubject(Subject[CustomerRow, Fresh]):
     def fetch(self, stored: CustomerRow) -> Fresh:
         copy = self._copy or self._first_copy(stored)
         copied = self.from_copy(stored, copy) if copy else None
-        return self.with_features(
-            copied if isinstance(copied, Fresh) else self._from_stripe(stored)
-        )
+        fresh = copied if isinstance(copied, Fresh) else self._from_stripe(stored)
+        return self._with_invoices(self.with_features(fresh))
 
     def doubt(self, stored: CustomerRow, fresh: Fresh) -> Doubt | None:
         known, context = self._known(fresh), self.attempt.context()
@@ -116,10 +118,12 @@ class CustomerSubject(Subject[CustomerRow, Fresh]):
         return doubt
 
     def decide(self, stored: CustomerRow, fresh: Fresh) -> list[Commit]:
-        known, context = self._known(fresh), self.attempt.context()
-        self._rows = None  # If this decision collides, the next must read them again.
+        known, billed, context = self._known(fresh), self._billed(fresh), self.attempt.context()
+        self._rows = self._bills = None  # If this decision collides, the next must read them again.
+        if self._unverified(known, billed, fresh):
+            raise Contention("A subscription's invoices have to be read first.")
         named = users.load(self.attempt, customers.users_named(stored, known, fresh, context))
-        commits = customers.apply(stored, known, named, fresh, context)
+        commits = customers.apply(stored, known, billed, named, fresh, context)
         # Here and not in `doubt`: the erasures come with the users, and one can overtake a commit.
         self.attempt.retry_if(staleness.of_erased(commits, known, named, fresh.span.began_at))
         return commits
@@ -146,6 +150,14 @@ class CustomerSubject(Subject[CustomerRow, Fresh]):
         features = () if fresh.deleted else self.attempt.stripe.features(self.id)
         span = fresh.span._replace(ended_at=self.attempt.clock.now())
         return replace(fresh, features=features, span=span)
+
+    def _with_invoices(self, fresh: Fresh) -> Fresh:
+        ids = self._unverified(self._known(fresh), self._billed(fresh), fresh)
+        return replace(fresh, invoices={id: bills.listed_invoices(self.attempt, id) for id in ids})
+
+    def _unverified(self, known: Known, billed: Billed, fresh: Fresh) -> list[str]:
+        ids = customers.unverified(known, billed, fresh, self.attempt.context())
+        return ids[: MOST_INVOICE_LISTS - len(fresh.invoices)]
 
     def _first_copy(self, stored: CustomerRow) -> Copy | None:
         """Read a new customer, or a new subscriber's sessions with it, in one read and not two."""
@@ -192,7 +204,7 @@ class CustomerSubject(Subject[CustomerRow, Fresh]):
         return fresh
 
     def _translate(self, stored: CustomerRow, holdings: Holdings, span: Span) -> Fresh:
-        self._rows = None
+        self._rows = self._bills = None
         customer, key = holdings.customer, self.attempt.policy.user_id_key
         evidence, named = self._evidence(stored), translate.user_named_by(customer, key=key)
         priced = (self._priced(each, span.began_at) for each in holdings.subscriptions)
@@ -241,3 +253,8 @@ class CustomerSubject(Subject[CustomerRow, Fresh]):
             link = fresh.evidence.stored_link
             self._rows = {id: upgrade.with_link(row, link) for id, row in rows.items()}
         return self._rows
+
+    def _billed(self, fresh: Fresh) -> Billed:
+        if self._bills is None:
+            self._bills = bills.load(self.attempt, (e.id for e in fresh.subscriptions if e.live))
+        return self._bills

@@ -13,11 +13,11 @@ from billhook.rules.owners import Bought
 from billhook.rules.sales import AfterSale
 from billhook.rules.staleness import Doubt
 from billhook.stripe import objects, translate
-from billhook.sync import users
+from billhook.sync import bills, users
 from billhook.sync.after_sale import fetch_after_sale
 from billhook.sync.attempt import Attempt
 from billhook.sync.copies import apply_copy
-from billhook.sync.customer import Copy
+from billhook.sync.customer import Copy, CustomerSubject, sync_customer
 from billhook.sync.lookup_keys import sale_with_keys
 from billhook.sync.order import CheckoutSubject, awaits_invoice, sync_checkout
 from billhook.sync.owners import find_owner
@@ -38,6 +38,8 @@ def sync_invoice(attempt: Attempt, id: str, *, intent_id: str | None = None) -> 
     if fetched and fetched.copy and attempt.message.is_from_stripe:
         # The same read covers the renewal's other event, if that is still to be processed.
         apply_copy(attempt, fetched.copy, may_be_first=False)
+    for customer_id in bills.outdated_customers(attempt, [invoice] if invoice else []):
+        sync_customer(CustomerSubject(attempt.aside(), customer_id, coverable=False))
 
 
 class InvoiceSubject(Subject[InvoiceRow | None, Fetched]):

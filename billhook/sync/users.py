@@ -22,6 +22,7 @@ from billhook.rules.sales import AfterSale
 from billhook.rules.staleness import Doubt
 from billhook.store.state import Row
 from billhook.sync.attempt import Attempt, retrying
+from billhook.sync.bills import with_bill
 from billhook.sync.packs import with_packs
 
 
@@ -130,7 +131,8 @@ def decide_invoice(attempt: Attempt, stored: InvoiceRow | None, fresh: invoices.
     is_counted = fresh.invoice.is_counted
     user = load(attempt, named).get(fresh.invoice.user_id or "") if is_counted else None
     erased = user.erasures if user else attempt.store.erasures(attempt.account, named)
-    return with_packs(attempt, invoices.apply(stored, fresh, erased, user, attempt.context()))
+    commit = invoices.apply(stored, fresh, erased, user, attempt.context())
+    return with_bill(attempt, with_packs(attempt, commit))
 
 
 def _sales_of(attempt: Attempt, user: UserRow) -> list[SaleRow]:

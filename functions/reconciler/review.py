@@ -124,6 +124,8 @@ class Review(Job[ReviewCursor]):
                 messages.append(Message.review(account, "customer", customer.id, run.clock.now()))
             elif customer and (customer.user_ids or customer.erased):
                 run.sync.follow_customer(account, sale)
+        for id in run.sync.add_bills(account, [e for e in rows if isinstance(e, InvoiceRow)]):
+            messages.append(Message.review(account, "customer", id, run.clock.now()))
         for sale in sales if run.policy.packs else ():
             run.sync.recount_packs(account, sale)
         for row in rows:

@@ -39,7 +39,7 @@ def apply(stored, *subscriptions):
     fresh = customers.Fresh(list(subscriptions), evidence, Span(NOW, NOW))
     named = customers.users_named(stored.customer, stored.subscriptions, fresh, CONTEXT)
     users = {id: access.user(id, stored.users.get(id)) for id in named}
-    return customers.apply(stored.customer, stored.subscriptions, users, fresh, CONTEXT)
+    return customers.apply(stored.customer, stored.subscriptions, {}, users, fresh, CONTEXT)
 
 
 def after(commits, stored=NOTHING):

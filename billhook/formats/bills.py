@@ -1,0 +1,80 @@
+"""What a subscription's recent invoices say about which of its periods are paid for."""
+
+from datetime import datetime
+
+from msgspec import Struct
+
+UNPAID_STATUSES = ("open", "uncollectible")
+
+
+class BillLine(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """A charge for a span of time or, with a negative amount, a credit for it."""
+
+    price_id: str
+    product_id: str | None = None
+    quantity: int | None = None
+    amount: int
+    """Before discounts and tax."""
+    start: datetime
+    end: datetime
+    proration: bool = False
+
+
+class Bill(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The facts of one invoice that access and credits depend on. They name nobody."""
+
+    id: str
+    version: int = 0
+    """Of the invoice's own row. It is 0 for an invoice that was only seen in a list."""
+    status: str
+    billing_reason: str | None = None
+    created_at: datetime
+    due_at: datetime | None = None
+    """Set if it was sent on terms, and not charged at once."""
+    amount_paid: int = 0
+    amount_discount: int = 0
+    attempted: bool = False
+    """A payment was tried. It may have failed, or be a bank debit that is under way."""
+    has_failed: bool = False
+    """Stripe has announced that a payment failed."""
+    lost: bool = False
+    """Its payment was lost in a dispute."""
+    lines: tuple[BillLine, ...] = ()
+
+    @property
+    def period_lines(self) -> tuple[BillLine, ...]:
+        """The charges for whole periods, as opposed to those for a change within one."""
+        is_cycle = self.billing_reason in ("subscription_create", "subscription_cycle")
+        # A sign-up's first period can be prorated, and a metered line looks back.
+        return tuple(
+            each
+            for each in self.lines
+            if each.amount >= 0
+            and (not each.proration or self.is_first)
+            and (is_cycle or each.end > self.created_at)
+        )
+
+    @property
+    def is_for_a_period(self) -> bool:
+        return self.is_first or bool(self.period_lines)
+
+    @property
+    def is_first(self) -> bool:
+        return self.billing_reason == "subscription_create"
+
+    @property
+    def is_kept(self) -> bool:
+        """Whether it is paid, and no dispute took that back. A refund is the merchant's gift."""
+        return self.status == "paid" and not self.lost
+
+
+class BillsRow(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The bills of the subscription with this id, oldest first.
+
+    An invoice's commit writes it. So does every commit that writes the live subscription, so that
+    neither can go by a state that the other has just replaced.
+    """
+
+    id: str
+    version: int = 0
+    bills: tuple[Bill, ...] = ()

@@ -1,0 +1,35 @@
+"""How an access row stores the items that give nothing, although their status says they do.
+
+Apps in other languages take every one of `items` under such a status to be held. So a withheld
+subscription's, and those with a quantity of 0, are stored only in `all_items`.
+"""
+
+from typing import Any
+
+from billhook.models import ACTIVE_STATUSES
+
+Attributes = dict[str, Any]
+
+
+def as_stored(row: Attributes) -> Attributes:
+    """Return an access row's attributes, with only what is held in each subscription's `items`."""
+    return row | {"subscriptions": list(map(_with_held_items, row["subscriptions"]))}
+
+
+def as_read(row: Attributes) -> Attributes:
+    """Undo `as_stored`."""
+    subscriptions = row.get("subscriptions")
+    for each in subscriptions if isinstance(subscriptions, list) else ():
+        if isinstance(each, dict) and "all_items" in each:
+            each["items"] = each.pop("all_items")
+    return row
+
+
+def _with_held_items(subscription: Attributes) -> Attributes:
+    items = list(subscription["items"])
+    held = [
+        each for each in items if each.get("quantity") != 0 and not subscription.get("withheld")
+    ]
+    if held == items or subscription["status"] not in ACTIVE_STATUSES:
+        return subscription
+    return subscription | {"items": held, "all_items": items}

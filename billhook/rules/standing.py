@@ -1,0 +1,203 @@
+"""Whether a subscription is paid for, which Stripe's status does not say.
+
+Access is withheld only on evidence: an invoice that is missing or late withholds nothing.
+"""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from msgspec.structs import replace
+
+from billhook.formats import notes, revisions
+from billhook.formats.bills import UNPAID_STATUSES, Bill
+from billhook.formats.rows import SubscriptionRow
+from billhook.models import ACTIVE_STATUSES, Withheld
+
+LONGEST_ARREARS = timedelta(days=65)
+"""This outlasts the two months for which Stripe can retry a payment."""
+ARREARS_STATUSES = ("past_due", "unpaid")
+
+
+def judged(
+    row: SubscriptionRow, before: SubscriptionRow | None, bills: Sequence[Bill], now: datetime
+) -> SubscriptionRow:
+    """Return the row with `granted`, `withheld` and its arrears worked out from its bills."""
+    if not row.live:
+        row = _with_grant(row, before, None) if before is None else row
+        return replace(row, withheld=None, in_arrears_since=None)
+    now = _stripes_time(row, bills, now)
+    if before and before.collection_paused and not row.collection_paused:
+        row = replace(row, collection_resumed_at=now)
+    last_paid, since = _split_at_last_paid_period(bills)
+    row = _with_grant(row, before, last_paid)
+    owed = [each for each in since if _is_owed(each, row)]
+    reasons: dict[Withheld, bool] = {
+        "grant_ended": _has_outlasted_its_grant(row, now),
+        "first_payment_failed": any(_is_failed_first_payment(each, row) for each in since),
+        "dispute_lost": _has_lost_its_payment(row, before, [*filter(None, [last_paid]), *since]),
+        "unpaid": _is_long_unpaid(before, owed, now),
+    }
+    withheld = next((reason for reason, holds in reasons.items() if holds), None)
+    return replace(
+        row,
+        withheld=withheld if row.status in ACTIVE_STATUSES else None,
+        in_arrears_since=_in_arrears_since(row, before, owed),
+    )
+
+
+def needs_every_invoice(
+    row: SubscriptionRow, before: SubscriptionRow | None, now: datetime
+) -> bool:
+    """Return whether a `judged` row must be checked against Stripe's list of its invoices.
+
+    An invoice whose event is late could otherwise lock a payer out, or hide a write-off.
+    """
+    is_known = before is not None and before.revision >= revisions.STANDING
+    was_withheld, was_status = (before.withheld, before.status) if before else (None, None)
+    return (
+        row.withheld not in (None, was_withheld)
+        or (row.status == "past_due" and not is_known)
+        or (was_status in ARREARS_STATUSES and row.status in ACTIVE_STATUSES - {was_status})
+        or _may_be_long_unpaid(row, now)
+    )
+
+
+def is_outdated(row: SubscriptionRow, bills: Sequence[Bill], now: datetime) -> bool:
+    """Return whether a stored row would be judged otherwise by these bills."""
+    was, is_now = (
+        (each.withheld, each.granted, each.in_arrears_since is None)
+        for each in (row, judged(row, row, bills, now))
+    )
+    return was != is_now
+
+
+def is_due(row: SubscriptionRow, now: datetime) -> bool:
+    """Return whether time alone, with no event, may have ended a stored row's access."""
+    return _may_be_long_unpaid(row, now) or (row.active and _has_outlasted_its_grant(row, now))
+
+
+def _may_be_long_unpaid(row: SubscriptionRow, now: datetime) -> bool:
+    since = row.in_arrears_since
+    return row.active and since is not None and since + LONGEST_ARREARS <= now
+
+
+def _stripes_time(row: SubscriptionRow, bills: Sequence[Bill], now: datetime) -> datetime:
+    """Return the time. Under a test clock, only the subscription's own dates tell it."""
+    seen = max([_period_start(row), *(each.created_at for each in bills)])
+    return seen if row.test_clock_id else max(seen, now)
+
+
+def _period_start(row: SubscriptionRow) -> datetime:
+    starts = filter(None, (each.current_period_start for each in row.items))
+    return max(starts, default=row.created_at)
+
+
+def _split_at_last_paid_period(bills: Sequence[Bill]) -> tuple[Bill | None, list[Bill]]:
+    """Return the newest bill that paid for a period, and the bills after it.
+
+    A change of plan credits unused time even if that was never paid for. A period that is then
+    settled mostly from such credit is not paid either.
+    """
+    last_paid, since, has_false_credit = None, list[Bill](), False
+    for bill in bills:
+        if any(each.amount < 0 for each in bill.lines):
+            has_false_credit |= any(each.is_for_a_period and not each.is_kept for each in since)
+        price = sum(each.amount for each in bill.period_lines) - bill.amount_discount
+        is_from_false_credit = has_false_credit and 2 * bill.amount_paid < price
+        if bill.is_for_a_period and bill.is_kept and not is_from_false_credit:
+            last_paid, since, has_false_credit = bill, [], False
+        else:
+            since.append(bill)
+    return last_paid, since
+
+
+def _is_owed(bill: Bill, row: SubscriptionRow) -> bool:
+    """Return whether the merchant wants an unpaid bill paid. Paused collection is free service."""
+    resumed_at = row.collection_resumed_at
+    is_free = row.collection_paused or (resumed_at is not None and bill.created_at < resumed_at)
+    was_asked_for = bill.attempted or bill.due_at is not None or bill.status == "open"
+    return bill.status in UNPAID_STATUSES and was_asked_for and not is_free
+
+
+def _is_failed_first_payment(bill: Bill, row: SubscriptionRow) -> bool:
+    """Stripe voids a first invoice whose debit bounces, and leaves the subscription active."""
+    is_given_up = bill.status in ("void", "uncollectible")
+    is_retried = bill.status == "open" and row.status == "past_due"
+    return bill.is_first and bill.due_at is None and (is_given_up or is_retried)
+
+
+def _has_lost_its_payment(
+    row: SubscriptionRow, before: SubscriptionRow | None, bills: Sequence[Bill]
+) -> bool:
+    """Return whether a dispute took the last payment for a period, or most of what was paid."""
+    # One for an earlier period does not lock out somebody whose renewal is still on its way.
+    has_failed = any(each.has_failed and each.status != "paid" for each in bills)
+    was_lost = before is not None and before.withheld == "dispute_lost"
+    is_hopeless = was_lost or has_failed or row.status == "past_due"
+    began_at = _period_start(row)
+    lost = [
+        each
+        for each in bills
+        if each.lost and (is_hopeless or any(line.end > began_at for line in each.lines))
+    ]
+    kept = sum(each.amount_paid for each in bills if each.is_kept)
+    return any(e.is_for_a_period for e in lost) or sum(e.amount_paid for e in lost) > kept
+
+
+def _is_long_unpaid(before: SubscriptionRow | None, owed: Sequence[Bill], now: datetime) -> bool:
+    if not (since := _first_due(owed)):
+        return False
+    # Stripe calls a subscription active again once its invoice is written off.
+    had_lost_access = before is not None and (
+        before.status == "unpaid"
+        or (before.withheld == "unpaid" and since <= (before.in_arrears_since or since))
+    )
+    return had_lost_access or since + LONGEST_ARREARS <= now
+
+
+def _in_arrears_since(
+    row: SubscriptionRow, before: SubscriptionRow | None, owed: Sequence[Bill]
+) -> datetime | None:
+    """A write-off does not end arrears, and an open invoice may be about to show one."""
+    was_behind = before is not None and before.in_arrears_since is not None
+    is_behind = row.status in ARREARS_STATUSES or any(
+        each.status == "uncollectible" or (was_behind and each.is_for_a_period) for each in owed
+    )
+    return (_first_due(owed) or _period_start(row)) if is_behind else None
+
+
+def _first_due(owed: Sequence[Bill]) -> datetime | None:
+    return min((e.due_at or e.created_at for e in owed if e.is_for_a_period), default=None)
+
+
+def _with_grant(
+    row: SubscriptionRow, before: SubscriptionRow | None, last_paid: Bill | None
+) -> SubscriptionRow:
+    """Fill in a grant's terms. The portal can change its end and seats, so the first stand."""
+    free = row.metadata.get(notes.GRANT)
+    if not free:
+        return row if row.erased else replace(row, granted=False)
+    days, quantity = (_whole(row, name) for name in (notes.GRANT_DAYS, notes.GRANT_QUANTITY))
+    noted_end = (row.started_at or row.created_at) + timedelta(days=days) if days else None
+    ends = (noted_end, row.trial_end, before.grant_ends_at if before else None)
+    seats = (before.granted_quantity if before else None) or quantity
+    lines = last_paid.period_lines if last_paid else ()
+    charged = sum(each.amount for each in lines if each.product_id == free)
+    is_paid_for = last_paid is not None and charged > last_paid.amount_discount
+    return replace(
+        row,
+        granted=all(each.product_id == free for each in row.items) and not is_paid_for,
+        grant_ends_at=max(filter(None, ends), default=row.created_at),
+        granted_quantity=seats or next((each.quantity for each in row.items), None),
+    )
+
+
+def _whole(row: SubscriptionRow, name: str) -> int | None:
+    """Anybody can edit metadata in Stripe's Dashboard."""
+    text = row.metadata.get(name, "").strip()
+    return int(text) if text.isascii() and text.isdigit() and len(text) < 7 else None
+
+
+def _has_outlasted_its_grant(row: SubscriptionRow, now: datetime) -> bool:
+    ends_at = row.grant_ends_at
+    return row.granted and row.status != "trialing" and ends_at is not None and ends_at <= now

@@ -1,0 +1,69 @@
+"""Reading a subscription's bills, and adding a stored invoice to them."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from billhook.errors import Contention
+from billhook.formats.bills import BillsRow
+from billhook.formats.rows import Commit, InvoiceRow, SubscriptionRow
+from billhook.rules import bills, standing
+from billhook.stripe import translate
+from billhook.sync.attempt import Attempt, retrying
+
+
+def load(attempt: Attempt, subscription_ids: Iterable[str]) -> dict[str, BillsRow]:
+    """Return the bills of each of these subscriptions, which may be none."""
+    ids = list(subscription_ids)
+    stored = attempt.store.get_many(BillsRow, attempt.account, ids)
+    return {id: stored.get(id, BillsRow(id=id)) for id in ids}
+
+
+def with_bill(attempt: Attempt, commit: Commit) -> Commit:
+    """Add to an invoice's commit what it changes of its subscription's bills."""
+    invoice = commit.subject
+    assert isinstance(invoice, InvoiceRow)
+    stored = load(attempt, filter(None, [invoice.subscription_id]))
+    return commit._replace(bills=_changed(stored.values(), [invoice]))
+
+
+def add_stored(attempt: Attempt, invoices: list[InvoiceRow]) -> list[str]:
+    """Give live subscriptions any of these bills that they lack. Return `outdated_customers`."""
+    live = _live_subscriptions(attempt, invoices)
+
+    def add() -> None:
+        for row in _changed(load(attempt, live).values(), invoices):
+            attempt.commit(Commit(bills=(row,)))
+
+    retrying(add, Contention, attempt.clock)
+    return outdated_customers(attempt, invoices)
+
+
+def outdated_customers(attempt: Attempt, invoices: list[InvoiceRow]) -> list[str]:
+    """Return the customers to sync, because these stored invoices change their access."""
+    live, now = _live_subscriptions(attempt, invoices), attempt.clock.now()
+    billed = load(attempt, live)
+    outdated = (e for e in live.values() if standing.is_outdated(e, billed[e.id].bills, now))
+    return sorted({each.customer_id for each in outdated})
+
+
+def _live_subscriptions(attempt: Attempt, invoices: list[InvoiceRow]) -> dict[str, SubscriptionRow]:
+    ids = filter(None, (each.subscription_id for each in invoices))
+    rows = attempt.store.get_many(SubscriptionRow, attempt.account, ids)
+    return {id: row for id, row in rows.items() if row.live}
+
+
+def _changed(stored: Iterable[BillsRow], invoices: list[InvoiceRow]) -> tuple[BillsRow, ...]:
+    """Return the rows to write, so that each subscription has the bills of its `invoices`."""
+    changed = []
+    for before in stored:
+        row = bills.with_invoices(before, (e for e in invoices if e.subscription_id == before.id))
+        if row != before:
+            changed.append(replace(row, version=row.version + 1))
+    return tuple(changed)
+
+
+def listed_invoices(attempt: Attempt, subscription_id: str) -> list[InvoiceRow]:
+    """Read a subscription's newest invoices from Stripe, whether or not their events have come."""
+    began_at = attempt.clock.now()
+    return [translate.invoice(e, began_at) for e in attempt.stripe.invoices_of(subscription_id)]
