@@ -30,11 +30,12 @@ MODELS: dict[str, type[Exported]] = {
 }
 USER_COLUMNS = ("active", "plan", "plans", "version")
 ITEM_COLUMNS = {name: "item_id" if name == "id" else name for name in Item.__struct_fields__}
-LAST_COLUMNS = {
+LAST_COLUMNS = (
     *("started_at", "billing_anchor", "cancellation_feedback"),
     *("amount_tax", "amount_discount", "amount_credited"),
-}
-"""These came later, and the others keep their places for a sheet that goes by position."""
+    *("withheld", "granted", "granted_quantity", "grant_ends_at"),
+)
+"""These came later, in this order, so that a sheet that goes by position still works."""
 TERMINAL_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
@@ -128,7 +129,8 @@ def _per_item(subscriptions: Iterable[Record]) -> Iterator[Record]:
 
 
 def _write_csv(columns: list[str], records: Iterable[Record]) -> None:
-    columns = sorted(columns, key=LAST_COLUMNS.__contains__)
+    last = [name for name in LAST_COLUMNS if name in columns]
+    columns = [name for name in columns if name not in last] + last
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")
     writer = csv.writer(sys.stdout)

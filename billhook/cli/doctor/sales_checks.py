@@ -65,7 +65,7 @@ def _two_plans(target: Target, sales: Sales) -> Finding:
 def _renewing(access: Access) -> Iterator[Item]:
     """Yield the items that a user will be charged for again."""
     for subscription in access.subscriptions:
-        for item in subscription.held_items:
+        for item in () if subscription.granted else subscription.held_items:
             ends, renews = subscription.ends_at, item.current_period_end
             if item.unit_amount != 0 and not (ends and renews and ends <= renews):
                 yield item

@@ -119,6 +119,10 @@ def _held(subscription: Subscription) -> Line:
         for item in subscription.items
     )
     status = _with(subscription.status, subscription.cancellation_reason)
+    if subscription.withheld:
+        status += _with(", withheld", subscription.withheld)
+    if subscription.granted:
+        status += ", granted"
     if subscription.collection_paused:
         status += _with(", collection paused", subscription.pause_behavior)
     return subscription.id, status, items, subscription.user_id, subscription.ends_at

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from billhook.formats.rows import AccessRow, OrderRow, SaleRow, UserRow
-from billhook.models import Subscription
+from billhook.models import Subscription, Withheld
 
 CANCELLATIONS = {
     "cancellation_requested": "on request",
@@ -16,6 +16,14 @@ STATUSES = {
     "unpaid": "is unpaid, after every attempt to pay failed",
     "incomplete": "is incomplete, as its first payment has not gone through",
     "incomplete_expired": "expired, as its first payment never went through",
+}
+WITHHELD: dict[Withheld, str] = {
+    "first_payment_failed": "its first payment failed, until a period is paid",
+    "dispute_lost": (
+        "its payment was lost in a dispute, until that is reversed or a later period is paid"
+    ),
+    "unpaid": "its invoices have gone unpaid for too long, until a period is paid",
+    "grant_ended": "it was a grant whose days are over, until the user pays for it",
 }
 NEVER_BEGAN = ("incomplete", "incomplete_expired")
 
@@ -70,8 +78,14 @@ def _of_subscription(subscription: Subscription) -> str:
         state = "was canceled" + (f" on {ends:%Y-%m-%d}" if ends else "")
         if reason:
             state += f" {CANCELLATIONS.get(reason, 'by Stripe')} ({reason})"
+    elif withheld := subscription.withheld:
+        state = (
+            f"is {subscription.status} in Stripe, but is withheld ({withheld}) "
+            f"because {WITHHELD[withheld]}"
+        )
     else:
         state = STATUSES.get(subscription.status, f"is {subscription.status}")
+        state += " as a grant" * subscription.granted
         if ends and subscription.live:
             state += f", and ends on {ends:%Y-%m-%d}"
     if subscription.collection_paused and subscription.live:

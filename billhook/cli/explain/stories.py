@@ -6,6 +6,7 @@ from datetime import datetime
 from typing import NamedTuple, TypeVar
 
 from billhook.balances import Balance
+from billhook.changes import AccessChange, kind_of
 from billhook.cli.explain.reasons import access_reason, sale_reason, subscription_reason
 from billhook.cli.log_rows import change_fields
 from billhook.cli.output import newest
@@ -101,7 +102,7 @@ class Stories:
         def is_relevant(entry: Entry) -> bool:
             if isinstance(entry, EventRow):
                 return entry.message.object_id == id or entry.message.event_id in causes
-            is_effect = entry.event_id in causes and ".access." in entry.type
+            is_effect = entry.event_id in causes and kind_of(entry.type) is AccessChange
             return entry.subject == subject or is_effect
 
         return self._cut(filter(is_relevant, entries))

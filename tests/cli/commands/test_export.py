@@ -85,3 +85,19 @@ def test_no_cell_is_a_formula_whatever_the_spreadsheet_splits_on(hook, local, te
         for row in csv.reader(io.StringIO(ran.out), delimiter=delimiter):
             assert not [cell for cell in row if cell.lstrip(' "').startswith(tuple("=+-@\uff1d"))]
     assert json.loads(rows(ran)[0]["metadata"]) == metadata
+
+
+def test_a_withheld_subscription_is_not_active_and_new_columns_come_last(hook, local):
+    signup = hook.account.subscribe(reference="u_1", outcome="processing")
+    hook.play()
+    hook.account.settle_checkout(signup.session, paid=False)
+    hook.play()
+
+    [row] = rows(local("export", "subscriptions"))
+    assert (row["status"], row["active"]) == ("active", "false")
+    assert row["withheld"] == "first_payment_failed"
+    assert list(row)[list(row).index("account") + 1 :][:4] == [
+        *("started_at", "billing_anchor", "cancellation_feedback"),
+        "withheld",
+    ]
+    assert rows(local("export", "users"))[0]["active"] == "false"

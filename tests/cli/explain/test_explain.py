@@ -1,9 +1,12 @@
 import io
 import re
+from typing import get_args
 
 import pytest
 
 from billhook.cli import output
+from billhook.cli.explain.reasons import WITHHELD
+from billhook.models import Withheld
 from tests.cli.stacks import AS_TEXT, ESCAPES, denied, refused
 
 
@@ -192,3 +195,24 @@ def test_support_is_told_what_to_run_for_a_user_without_access(hook, local):
     hook.account.cancel_subscription(signup.subscription)
     hook.play()
     assert "`billhook sync u_1 --env local`" in local("explain", "u_1").err
+
+
+def test_a_withheld_subscription_says_why_and_what_ends_that(hook, local):
+    signup = hook.account.subscribe(reference="u_1", outcome="processing")
+    hook.play()
+    hook.account.settle_checkout(signup.session, paid=False)
+    hook.play()
+
+    why = (
+        f"subscription {signup.subscription} is active in Stripe, but is withheld "
+        "(first_payment_failed) because its first payment failed, until a period is paid."
+    )
+    assert local("explain", "u_1", "--json").json[0]["why"] == f"Lost access: {why}"
+    assert local("explain", signup.customer, "--json").json[0]["why"] == f"Lost access: {why}"
+    shown = local("explain", signup.subscription).out
+    assert f"Gives no access: {why}" in shown
+    assert "active, withheld (first_payment_failed)" in shown
+
+
+def test_every_reason_for_withholding_has_its_words():
+    assert WITHHELD.keys() == set(get_args(Withheld))
