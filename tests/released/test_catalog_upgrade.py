@@ -2,9 +2,11 @@
 
 from collections import Counter
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 
+from billhook.functions.reconciler import review
 from tests.released import catalog_shop, manual, stored, typescript
 from tests.released.catalog_shop import CATALOG, STORIES
 from tests.released.recorded import HERE, recorded
@@ -56,15 +58,19 @@ def hourly_runs(hook, count):
     seen, drift = len(hook.changes()), 0
     for _ in range(count):
         hook.clock.skip(hours=1)
-        drift += hook.reconcile()["drift"]
-        hook.drain()
+        report = {"finished": False}
+        while not report["finished"]:
+            # A page at a time, as in a large table, whose repairs are worked meanwhile.
+            report = hook.reconcile(seconds=0, began_at=report.get("began_at"))
+            drift += report["drift"]
+            hook.drain()
     return SimpleNamespace(changes=hook.changes()[seen:], drift=drift)
 
 
 @pytest.fixture(scope="module")
 def upgrade(emulator):
     found = SimpleNamespace()
-    with catalog_shop.deployed(emulator) as hook:
+    with catalog_shop.deployed(emulator) as hook, patch.object(review, "SCANNED_ROWS", 7):
         catalog_shop.before_the_upgrade(hook)
         catalog_shop.during_the_upgrade(hook)
         hook.stripe.take_events()

@@ -44,6 +44,7 @@ def test_a_capture_or_release_is_announced_once_by_the_next_run(world, act, outc
 
 def test_a_lifetime_deal_that_is_captured_gives_access(world):
     world.redeploy(lifetime_prices=("ltd",))
+    hourly(world)
     order = world.account.checkout(reference="u_1", prices=["ltd"], manual_capture=True)
     world.play()
     world.account.capture(order)
