@@ -3,9 +3,6 @@
 import pytest
 
 from billhook import Billing
-from billhook.formats.cursors import SweepCursor
-from billhook.store.cursors import Cursors
-from billhook.store.state import Store
 from tests.local.test_offline import subscribe
 
 
@@ -38,6 +35,18 @@ def test_a_first_debit_can_bounce(billhook):
     billhook.bounce(session.id)
     assert [each.status for each in billhook.billing.invoices("u_1")] == ["void"]
     assert [each.status for each in billhook.billing.subscriptions("u_1")] == ["active"]
+    assert not billhook.billing.user("u_1").active
+
+
+def test_the_sweep_ends_access_65_days_after_a_renewal_that_is_written_off(billhook):
+    billhook.pay(open_signup(billhook))
+    billhook.decline_renewals(billhook.billing.user("u_1").customer_id)
+    billhook.advance(days=367)
+    billhook.stripe.v1.invoices.mark_uncollectible(billhook.billing.invoices("u_1")[0].id)
+    billhook.advance(days=62)
+    assert billhook.billing.user("u_1").active
+    billhook.advance(days=3)
+    assert not billhook.billing.user("u_1").active
 
 
 def test_retries_can_leave_a_subscription_past_due(billhook):
@@ -48,14 +57,6 @@ def test_retries_can_leave_a_subscription_past_due(billhook):
     billhook.decline_renewals(billhook.billing.user("u_1").customer_id)
     billhook.advance(days=45)
     assert [each.status for each in billhook.billing.subscriptions("u_1")] == ["past_due"]
-
-
-def test_the_sweep_has_run_at_the_time_to_which_a_test_advances(billhook):
-    pipeline = billhook._pipeline
-    tables = pipeline.deployment.state_table, pipeline.deployment.log_table
-    cursors = Cursors(Store(pipeline.client("dynamodb"), *tables).state)
-    billhook.advance(days=400)
-    assert (billhook.now - cursors.get(SweepCursor, None).finished_at).total_seconds() < 60
 
 
 def test_an_apps_billing_follows_each_new_catalog(billhook):

@@ -121,6 +121,13 @@ def test_each_renewal_comes_a_period_after_the_one_before(hook, play):
     assert (hook.clock.now() - invoices[-1].created_at).total_seconds() < 60
 
 
+@pytest.mark.parametrize("scenarios", [["bounce"], ["subscribe", "lose-dispute"]])
+def test_a_subscriptions_money_can_be_played_away(hook, play, scenarios):
+    for scenario in scenarios:
+        play(scenario)
+    assert hook.announced("user.access.") == ["user.access.granted", "user.access.revoked"]
+
+
 def test_use_in_a_played_month_stays_in_that_month(hook, play, tmp_path):
     catalog = {
         "plans": {"pro": ["pro"]},
