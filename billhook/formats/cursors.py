@@ -92,6 +92,10 @@ class OrdersCursor(HistoryCursor, frozen=True, kw_only=True):
     """`Policy.past_sales` when the latest pass began. None if that was not kept."""
 
 
+class LossesCursor(HistoryCursor, frozen=True, kw_only=True):
+    name: ClassVar[str] = "losses"
+
+
 class ScanPosition(Struct, frozen=True, kw_only=True):
     settings: str
     since: datetime | None

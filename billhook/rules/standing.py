@@ -54,10 +54,13 @@ def needs_every_invoice(
     """
     is_known = before is not None and before.revision >= revisions.STANDING
     was_withheld, was_status = (before.withheld, before.status) if before else (None, None)
+    was_behind = before is not None and before.in_arrears_since is not None
+    is_newly_written_off = row.status == "active" and bool(row.in_arrears_since) and not was_behind
     return (
         row.withheld not in (None, was_withheld)
         or (row.status == "past_due" and not is_known)
         or (was_status in ARREARS_STATUSES and row.status in ACTIVE_STATUSES - {was_status})
+        or is_newly_written_off
         or _may_be_long_unpaid(row, now)
     )
 
@@ -180,7 +183,7 @@ def _with_grant(
     days, quantity = (_whole(row, name) for name in (notes.GRANT_DAYS, notes.GRANT_QUANTITY))
     noted_end = (row.started_at or row.created_at) + timedelta(days=days) if days else None
     ends = (noted_end, row.trial_end, before.grant_ends_at if before else None)
-    seats = (before.granted_quantity if before else None) or quantity
+    seats = quantity or (before.granted_quantity if before else None)
     lines = last_paid.period_lines if last_paid else ()
     charged = sum(each.amount for each in lines if each.product_id == free)
     is_paid_for = last_paid is not None and charged > last_paid.amount_discount

@@ -9,15 +9,15 @@ from typing import ClassVar, NamedTuple
 
 from msgspec.structs import replace
 
-from billhook.formats.cursors import HistoryCursor, HistoryPosition, OrdersCursor
+from billhook.formats.cursors import HistoryCursor, HistoryPosition, LossesCursor, OrdersCursor
 from billhook.formats.messages import HistoryKind, Message
 from billhook.formats.rows import OrderRow
 from billhook.functions.reconciler.job import Job
 from billhook.functions.reconciler.run import Run
-from billhook.models import Invoice
+from billhook.models import ACTIVE_STATUSES, Invoice
 from billhook.rules.purchases import is_uncounted
 from billhook.stripe.api import Scope
-from billhook.stripe.objects import InvoiceLine, Metadata, Object, Page
+from billhook.stripe.objects import InvoiceLine, InvoiceParent, Metadata, Object, Page
 from billhook.stripe.translate import user_named_by
 
 
@@ -32,6 +32,14 @@ class Entry(Object, frozen=True, kw_only=True):
     lines: Page[InvoiceLine] | None = None
     pre_payment_credit_notes_amount: int = 0
     post_payment_credit_notes_amount: int = 0
+    billing_reason: str | None = None
+    parent: InvoiceParent | None = None
+
+    @property
+    def is_of_active_subscription(self) -> bool:
+        """Whether it is the invoice of an expanded subscription whose status gives access."""
+        details = self.parent.subscription_details if self.parent else None
+        return getattr(details and details.subscription, "status", None) in ACTIVE_STATUSES
 
 
 def _payments(run: Run, scope: Scope, entries: list[Entry]) -> Iterator[str]:
@@ -82,6 +90,20 @@ def _one_time_invoices(run: Run, scope: Scope, entries: list[Entry]) -> Iterator
     return _invoices(run, scope, one_time)
 
 
+def _lost_payments(run: Run, scope: Scope, entries: list[Entry]) -> Iterator[str]:
+    lost = [e for e in entries if (e.status or "").startswith(("lost", "prevented", "appeal_"))]
+    return _payments(run, scope, lost)
+
+
+def _bounced(run: Run, scope: Scope, entries: list[Entry]) -> Iterator[str]:
+    first = [each for each in entries if each.billing_reason == "subscription_create"]
+    return _of_active_subscriptions(run, scope, first)
+
+
+def _of_active_subscriptions(run: Run, scope: Scope, entries: list[Entry]) -> Iterator[str]:
+    return _invoices(run, scope, [each for each in entries if each.is_of_active_subscription])
+
+
 class Source(NamedTuple):
     """One of Stripe's lists, and the messages that it gives."""
 
@@ -89,8 +111,10 @@ class Source(NamedTuple):
     kind: HistoryKind
     ids: Callable[[Run, Scope, list[Entry]], Iterator[str]]
     status: str | None = None
+    expand: list[str] | None = None
 
 
+WITH_SUBSCRIPTION = ["data.parent.subscription_details.subscription"]
 SOURCES = {
     "refunds": Source("/v1/refunds", "payment", _payments),
     "disputes": Source("/v1/disputes", "payment", _payments),
@@ -98,6 +122,11 @@ SOURCES = {
     "intents": Source("/v1/payment_intents", "intent", _intents),
     "invoices": Source("/v1/invoices", "invoice", _invoices),
     "one_time_invoices": Source("/v1/invoices", "invoice", _one_time_invoices, status="paid"),
+    "lost_disputes": Source("/v1/disputes", "payment", _lost_payments),
+    "bounces": Source("/v1/invoices", "invoice", _bounced, "void", WITH_SUBSCRIPTION),
+    "write_offs": Source(
+        "/v1/invoices", "invoice", _of_active_subscriptions, "uncollectible", WITH_SUBSCRIPTION
+    ),
 }
 
 
@@ -119,7 +148,12 @@ class History(Job[HistoryCursor]):
         assert position
         source = SOURCES[position.lists_left[0]]
         page = run.stripe.page(
-            Entry, source.path, scope, status=source.status, starting_after=position.starting_after
+            Entry,
+            source.path,
+            scope,
+            status=source.status,
+            expand=source.expand,
+            starting_after=position.starting_after,
         )
         ids = dict.fromkeys(source.ids(run, scope, page.data))
         messages = [Message.history(scope.account, source.kind, id, run.clock.now()) for id in ids]
@@ -153,3 +187,14 @@ class Orders(History):
         begun = super().begin(scope, cursor)
         prices = self.run.policy.past_sales
         return replace(begun, lifetime_prices=prices) if begun.unfinished else begun
+
+
+class Losses(History):
+    """The part of the history that takes access away: bounces, write-offs and lost disputes."""
+
+    cursor_type = LossesCursor
+    lists = ("lost_disputes", "bounces", "write_offs")
+
+    def is_due(self, cursor: HistoryCursor, as_of: datetime) -> bool:
+        """The schedule makes one pass. After it, events tell of each loss."""
+        return super().is_due(cursor, as_of) if self.run.requested else not cursor.finished_at
