@@ -28,6 +28,7 @@ CONSUMER = ConsumerSettings(
     reads_per_second=2.5,
     queue_url="q",
     dlq_url="dlq",
+    bulk_queue_url="bulk",
     forward_events=("charge.refunded",),
     announce_from=datetime(2027, 1, 1, tzinfo=UTC),
     entitlements=True,

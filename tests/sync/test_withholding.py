@@ -1,0 +1,300 @@
+"""Access follows the money, and not Stripe's status."""
+
+import pytest
+
+from billhook import Seller
+from billhook.formats import notes
+from billhook.formats.rows import CustomerRow
+from billhook.models import Subscription
+from rigs.simulation.scheduler import START
+
+DAY = 86_400
+CATALOG = {"plans": {"pro": ["pro", "pro_yearly"], "team": ["team"]}}
+either_way = pytest.mark.parametrize("direction", [1, -1])
+
+
+@pytest.fixture
+def world(simulate):
+    world = simulate(catalog=CATALOG)
+    world.account.create_price("pro_yearly", amount=20_000, interval="year", product="prod_pro")
+    return world
+
+
+def play(world, direction=1):
+    world.play(world.stripe.take_events()[::direction])
+
+
+def days_pass(world, days):
+    for _ in range(days):
+        world.scheduler.now += DAY - 3600
+        world.account.advance(0)
+        world.play()
+        world.an_hour_on()
+
+
+def withheld(world, signup):
+    """The reason, on which the user's row, the customer's and the subscription's must agree."""
+    user, customer = world.user("u_1"), world.store.get(CustomerRow, None, signup.customer).access()
+    stored = world.store.get(Subscription, None, signup.subscription)
+    [reason] = {each.withheld for each in (stored, *user.subscriptions, *customer.subscriptions)}
+    assert (
+        user.active == customer.active == stored.active == user.has("pro") == ("pro" in user.plans)
+    )
+    return reason
+
+
+def yearly(world, **more):
+    signup = world.account.subscribe(reference="u_1", prices=("pro_yearly",), **more)
+    world.play()
+    return signup
+
+
+def monthly(world):
+    signup = world.account.subscribe(reference="u_1")
+    world.play()
+    return signup
+
+
+def lose(world, invoice):
+    return world.account.update_dispute(world.account.dispute(invoice), "lost")
+
+
+@either_way
+def test_a_first_debit_that_bounces_ends_access_until_a_period_is_paid(world, direction):
+    signup = yearly(world, outcome="processing")
+    assert world.user("u_1").active
+    world.account.settle_debit(signup.invoice, paid=False)
+    play(world, direction)
+    assert withheld(world, signup) == "first_payment_failed"
+    assert world.user("u_1").subscriptions[0].status == "active"
+
+    world.account.renew(signup.subscription, outcome="paid")
+    play(world, direction)
+    assert withheld(world, signup) is None
+    assert world.flips("u_1") == ["granted", "revoked", "granted"]
+
+
+def test_a_bounce_that_is_read_before_its_subscription_grants_nothing(world):
+    signup = world.account.subscribe(reference="u_1", outcome="processing")
+    world.account.settle_debit(signup.invoice, paid=False)
+    events = world.stripe.take_events()
+    world.play([each for each in events if each.type == "invoice.voided"])
+    world.play(events)
+    assert (withheld(world, signup), world.flips("u_1")) == ("first_payment_failed", [])
+
+
+@pytest.mark.parametrize("mode", ["classic", "flexible"])
+def test_credit_for_a_year_that_was_never_paid_buys_no_months(world, mode):
+    world.account.billing_mode = mode
+    signup = yearly(world)
+    lose(world, signup.invoice)
+    world.account.portal_change(signup.subscription, "pro", reset_anchor=True)
+    days_pass(world, 40)
+    assert withheld(world, signup) == "dispute_lost"
+
+
+@either_way
+def test_a_lost_dispute_ends_access_until_it_is_won(world, direction):
+    signup = yearly(world)
+    dispute = world.account.dispute(signup.invoice)
+    play(world, direction)
+    assert withheld(world, signup) is None
+    world.account.update_dispute(dispute, "lost")
+    play(world, direction)
+    assert withheld(world, signup) == "dispute_lost"
+    world.account.update_dispute(dispute, "won")
+    play(world, direction)
+    assert world.flips("u_1") == ["granted", "revoked", "granted"]
+
+
+def test_after_a_lost_dispute_only_a_paid_renewal_gives_access_back(world):
+    signup = monthly(world)
+    lose(world, signup.invoice)
+    world.play()
+    renewal = world.account.renew(signup.subscription, outcome="processing")
+    world.play()
+    assert withheld(world, signup) == "dispute_lost"
+    world.account.settle_debit(renewal, paid=True)
+    world.play()
+    assert withheld(world, signup) is None
+
+
+def test_a_late_invoice_does_not_lock_out_a_payer_who_lost_an_earlier_dispute(world):
+    signup = monthly(world)
+    world.account.renew(signup.subscription)
+    late = world.stripe.take_events()
+    lose(world, signup.invoice)
+    world.play()
+    world.play(late)
+    assert (withheld(world, signup), world.flips("u_1")) == (None, ["granted"])
+
+
+@pytest.mark.parametrize(("seats", "reason"), [(2, None), (100, "dispute_lost")])
+def test_a_lost_payment_for_more_seats_ends_access_if_it_was_most_of_the_money(
+    world, seats, reason
+):
+    signup = monthly(world)
+    days_pass(world, 10)
+    world.account.portal_change(signup.subscription, quantity=seats)
+    lose(world, world.account.subscriptions[signup.subscription]["latest_invoice"])
+    world.play()
+    assert withheld(world, signup) == reason
+
+
+def test_a_subscription_left_past_due_loses_access_after_65_days(world):
+    world.account.after_retries = "past_due"
+    signup = yearly(world)
+    world.account.declining.add(signup.customer)
+    world.scheduler.now += 364 * DAY
+    days_pass(world, 65)
+    assert (world.user("u_1").subscriptions[0].status, withheld(world, signup)) == (
+        "past_due",
+        None,
+    )
+    days_pass(world, 3)
+    assert withheld(world, signup) == "unpaid"
+
+    unpaid = world.account.subscriptions[signup.subscription]["latest_invoice"]
+    world.account.retry_invoice(unpaid, paid=True)
+    world.play()
+    assert world.flips("u_1") == ["granted", "revoked", "granted"]
+    assert world.announced("subscription.recovered") == ["subscription.recovered"]
+
+
+@either_way
+@pytest.mark.parametrize(("status", "reason"), [("past_due", None), ("unpaid", "unpaid")])
+def test_a_write_off_is_no_recovery_and_gives_no_lost_access_back(world, direction, status, reason):
+    world.account.after_retries = status
+    signup = monthly(world)
+    renewal = world.account.exhaust_retries(world.account.renew(signup.subscription, paid=False))
+    world.play()
+    flips = world.flips("u_1")
+    world.account.mark_uncollectible(renewal)
+    play(world, direction)
+    assert (world.user("u_1").subscriptions[0].status, withheld(world, signup)) == (
+        "active",
+        reason,
+    )
+    assert (world.announced("subscription.recovered"), world.flips("u_1")) == ([], flips)
+
+    world.account.retry_invoice(renewal, paid=True)
+    play(world, direction)
+    assert withheld(world, signup) is None
+    assert world.announced("subscription.recovered") == ["subscription.recovered"]
+
+
+def test_writing_off_every_renewal_ends_access_after_65_days(world):
+    world.account.after_retries = "past_due"
+    signup = monthly(world)
+    world.account.declining.add(signup.customer)
+    for _ in range(100):
+        days_pass(world, 1)
+        latest = world.account.subscriptions[signup.subscription]["latest_invoice"]
+        if world.account.invoices[latest]["status"] == "open":
+            world.account.mark_uncollectible(latest)
+    assert withheld(world, signup) == "unpaid"
+
+
+@pytest.mark.parametrize("act", ["refund", "void", "pause"])
+def test_access_goes_on_after_the_merchants_own_acts(world, act):
+    signup, account = yearly(world), world.account
+    if act == "refund":
+        account.refund(signup.invoice)
+    elif act == "void":
+        account.void_invoice(account.renew(signup.subscription, paid=False))
+    else:
+        account.pause_collection(signup.subscription, "mark_uncollectible")
+        account.renew(signup.subscription)
+    world.play()
+    world.scheduler.now += 500 * DAY
+    world.an_hour_on()
+    assert (withheld(world, signup), world.flips("u_1")) == (None, ["granted"])
+
+
+def test_a_withheld_user_has_no_features(simulate):
+    world = simulate(entitlements=True)
+    signup = world.account.subscribe(reference="u_1")
+    world.account.set_entitlements(signup.customer, ["sso"])
+    world.play()
+    assert world.user("u_1").has("sso")
+    lose(world, signup.invoice)
+    world.play()
+    customer = world.store.get(CustomerRow, None, signup.customer).access()
+    assert world.user("u_1").features == customer.features == ()
+
+
+@pytest.mark.parametrize("loss", ["bounce", "dispute", "write-off"])
+def test_a_loss_from_before_billhook_is_found_without_a_command(world, loss):
+    account, long_ago = world.account, int(START.timestamp()) - 470 * DAY
+    outcome = "processing" if loss == "bounce" else "paid"
+    signup = account.subscribe(
+        reference="u_1", prices=("pro_yearly",), outcome=outcome, created=long_ago
+    )
+    with account.dated(long_ago + 365 * DAY):
+        if loss == "bounce":
+            account.settle_debit(signup.invoice, paid=False)
+        elif loss == "dispute":
+            lose(world, signup.invoice)
+        else:
+            account.mark_uncollectible(account.renew(signup.subscription, paid=False))
+    world.stripe.take_events()
+    world.an_hour_on()
+    assert withheld(world, signup)
+
+
+def grant(world, days=7, price="pro"):
+    """As `Seller.grant` makes one."""
+    account = world.account
+    customer = account.create_customer(metadata={"user_id": "u_1"})
+    terms = {notes.GRANT: f"prod_{price}", notes.GRANT_DAYS: str(days), notes.GRANT_QUANTITY: "1"}
+    id = account.create_subscription(customer, prices=(price,), metadata=terms, trial_days=days)
+    account.cancel_at_period_end(id)
+    world.play()
+    return customer, id
+
+
+@pytest.mark.parametrize(("bought", "is_told"), [("pro_yearly", False), ("team", True)])
+def test_the_end_of_a_grant_is_no_news_to_one_who_pays_for_its_plan(world, bought, is_told):
+    grant(world)
+    world.account.subscribe(reference="u_1", prices=(bought,))
+    world.play()
+    before = len(world.announced())
+    days_pass(world, 8)
+    told = {"subscription.trial_ending", "subscription.ended"} & {*world.announced()[before:]}
+    assert len(told) == (2 if is_told else 0)
+    assert world.flips("u_1") == ["granted"]
+
+
+@pytest.mark.parametrize("ends_trial", [False, True])
+def test_a_grant_is_over_after_its_days_whatever_the_portal_did(billhook, ends_trial):
+    v1 = billhook.stripe.v1
+    seat = {"currency": "usd", "unit_amount": 1000, "recurring": {"interval": "month"}}
+    v1.prices.create(seat | {"lookup_key": "team", "product_data": {"name": "Team"}})
+    made = Seller(billhook.billing, billhook.stripe).grant("u_1", "team", days=7)
+    card = v1.payment_methods.attach("pm_card_visa", {"customer": made.customer})
+    seats = [{"id": made["items"].data[0].id, "quantity": 100}]
+    undone = {"cancel_at_period_end": False, "default_payment_method": card.id, "items": seats}
+    v1.subscriptions.update(made.id, undone | ({"trial_end": "now"} if ends_trial else {}))
+
+    billhook.advance(days=6)
+    [running] = billhook.billing.user("u_1").subscriptions
+    assert (running.active, running.granted, running.granted_quantity) == (True, True, 1)
+    billhook.advance(days=2)
+    access = billhook.billing.user("u_1")
+    assert (access.has("team"), access.subscriptions[0].withheld) == (False, "grant_ended")
+
+    v1.subscriptions.update(made.id, {"discounts": ""})
+    billhook.advance(days=31)
+    [bought] = billhook.billing.user("u_1").subscriptions
+    assert (bought.active, bought.granted) == (True, False)
+
+
+def test_a_renewal_takes_two_reads_at_most(world):
+    signup = monthly(world)
+    for direction in (1, -1):
+        world.scheduler.now += 31 * DAY
+        world.account.advance(0)
+        before = len(world.stripe.reads)
+        play(world, direction)
+        assert 1 <= len(world.stripe.reads) - before <= 2
+    assert withheld(world, signup) is None
