@@ -11,7 +11,6 @@ from typing import Any
 from uuid import uuid4
 
 import boto3
-import msgspec
 from botocore import xform_name
 
 from benchmarks import capacity, cost
@@ -22,6 +21,7 @@ from benchmarks.rig import Rig, running
 from billhook import Billing
 from billhook.aws import clients
 from billhook.formats import catalog
+from billhook.formats.deployment import catalog_digest
 from billhook.formats.schema import usage_table
 from billhook.local import resources
 from rigs.simulation.dynamodb import DynamoDB
@@ -51,8 +51,8 @@ class _App:
     def sign_up(self, user: str, packs: int) -> None:
         """Buy a plan and packs in Stripe, whose events billhook then works."""
         stripe, design = self._rig.stripe, self._rig.billhook
-        counted = msgspec.json.encode(catalog.load(CATALOG).packs).decode()
-        design = replace(design, environment=design.environment | {"BILLHOOK_PACKS": counted})
+        deployed = {"BILLHOOK_CATALOG_DIGEST": catalog_digest(catalog.load(CATALOG)) or ""}
+        design = replace(design, environment=design.environment | deployed)
         customer = stripe.platform.subscribe(reference=user).customer
         for _ in range(packs):
             stripe.platform.checkout(customer=customer, reference=user, prices=["pack"])

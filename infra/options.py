@@ -61,8 +61,7 @@ def checked(**values: object) -> Options:
     """Check the values that `Options` has fields for, and bring them into their usual form."""
     for name in ("architecture", "runtime"):
         values[name] = getattr(values[name], "name", values[name])  # It may be the CDK's object.
-    catalog = _catalog(values["catalog"])
-    values |= {"catalog": catalog, "packs": catalog.packs}
+    values["catalog"] = _catalog(values["catalog"])
     fields = msgspec.structs.fields(Options)
     given = Options(**{f.name: _convert(f.name, values[f.name], f.type) for f in fields})
     forward_events = forwardable(given.forward_events)
@@ -124,12 +123,6 @@ def _catalog(given: Any) -> Catalog:
         )
     if len(catalog.to_json().encode()) > MAX_BYTES:
         raise InvalidSetting(f"catalog: it is over the limit of {MAX_BYTES:,} bytes.")
-    for allowance, packs in catalog.packs.items():
-        if any("{{" in name for name in (allowance, *packs.credits)):
-            raise InvalidSetting(
-                f"catalog: allowances.{allowance} or one of its packs has double braces in its "
-                "name, which CloudFormation would take for a reference. Rename it."
-            )
     return catalog
 
 
@@ -139,11 +132,6 @@ def _check_room(options: Options) -> None:
         raise InvalidSetting(
             f"lifetime_prices: with forward_events, it is over the limit of {LISTS_BYTES:,} bytes. "
             "Name a product in place of its prices."
-        )
-    if options.packs and size + len(msgspec.json.encode(options.packs)) > LISTS_BYTES:
-        raise InvalidSetting(
-            "catalog: with lifetime_prices and forward_events, its packs are over the limit of "
-            f"{LISTS_BYTES:,} bytes. Name a product in place of its prices, or use lookup keys."
         )
 
 

@@ -12,7 +12,6 @@ import msgspec
 from msgspec import Meta, Struct
 
 from billhook.errors import InvalidSetting
-from billhook.formats.settings import Packs
 from billhook.plans import Plans
 
 VARIABLE = "BILLHOOK_CATALOG"
@@ -44,6 +43,14 @@ class Allowance(Struct, frozen=True, kw_only=True, omit_defaults=True):
     packs_since: datetime | None = None
 
 
+class Packs(Struct, frozen=True, omit_defaults=True):
+    """The packs of one allowance."""
+
+    credits: dict[str, int]
+    """By price id, lookup key or product id."""
+    since: datetime | None = None
+
+
 class Catalog(Struct, frozen=True, kw_only=True, omit_defaults=True):
     plans: dict[str, tuple[str, ...]] = {}
     add_ons: tuple[str, ...] = ()
@@ -52,7 +59,7 @@ class Catalog(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def packs(self) -> dict[str, Packs]:
-        """All of it that the functions need."""
+        """The packs of each allowance that has any."""
         sold = {name: each for name, each in self.allowances.items() if each.packs}
         return {name: Packs(each.packs, each.packs_since) for name, each in sold.items()}
 

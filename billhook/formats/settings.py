@@ -28,17 +28,8 @@ BULK_CONSUMERS = 8
 class Settings(Struct, frozen=True, kw_only=True):
     """A field `some_name` travels as `BILLHOOK_SOME_NAME`.
 
-    A list has commas between its items, or is a JSON array, whose items may hold commas. A mapping
-    is a JSON object.
+    A list has commas between its items, or is a JSON array, whose items may hold commas.
     """
-
-
-class Packs(Struct, frozen=True, omit_defaults=True):
-    """The packs of one allowance."""
-
-    credits: dict[str, int]
-    """By price id, lookup key or product id."""
-    since: datetime | None = None
 
 
 class SyncSettings(Settings, frozen=True, kw_only=True):
@@ -55,14 +46,6 @@ class SyncSettings(Settings, frozen=True, kw_only=True):
     entitlements: bool = False
     lifetime_prices: tuple[str, ...] = ()
     """Price ids, lookup keys and product ids."""
-    packs: dict[str, Packs] = {}
-    """By allowance. The construct takes them from its `catalog`."""
-
-    @property
-    def counted_prices(self) -> tuple[str, ...]:
-        """The one-time prices that give something, so that their refunds must be known."""
-        of_packs = (price for each in self.packs.values() for price in each.credits)
-        return (*self.lifetime_prices, *of_packs)
 
 
 class ReceiverSettings(SyncSettings, frozen=True, kw_only=True):
@@ -145,7 +128,6 @@ def from_environment(
             continue
         try:
             value: object = _split(text) if field.default == () else text
-            value = msgspec.json.decode(text) if field.default_factory is dict else value
             values[field.name] = msgspec.convert(value, field.type, strict=False)
         except msgspec.DecodeError as error:
             raise InvalidSetting(f"{variable}: {error}.") from None
@@ -156,13 +138,11 @@ def to_environment(settings: Settings) -> dict[str, str]:
     return {
         _variable(name): _text(value)
         for name, value in msgspec.to_builtins(settings).items()
-        if value not in (None, (), {})
+        if value not in (None, ())
     }
 
 
 def _text(value: object) -> str:
-    if isinstance(value, dict):
-        return msgspec.json.encode(value).decode()
     return _join(value) if isinstance(value, tuple) else str(value)
 
 

@@ -31,8 +31,6 @@ from billhook.local.simulator.account.dunning import AfterRetries
 from billhook.system.clock import MovableClock
 
 MAX_ROUNDS = 50
-SETTINGS = tuple(name for name in SYNC_SETTINGS if name != "packs")
-"""Packs come from the catalog."""
 
 
 class Offline:
@@ -76,8 +74,8 @@ class Offline:
         `billing` get it, and by that variable so does a `Billing()` that is made afterwards.
         Raises `InvalidSetting` for a bad value, or a setting that has no meaning here.
         """
-        if unknown := settings.keys() - {*SETTINGS}:
-            known = ", ".join((*SETTINGS, "plans", "catalog"))
+        if unknown := settings.keys() - {*SYNC_SETTINGS}:
+            known = ", ".join((*SYNC_SETTINGS, "plans", "catalog"))
             raise InvalidSetting(f"{min(unknown)!r} cannot be set in a test. These can: {known}.")
         given = {f"BILLHOOK_{name.upper()}": _as_text(value) for name, value in settings.items()}
         billing, pipeline = self.billing, self._pipeline

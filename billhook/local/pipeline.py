@@ -203,8 +203,6 @@ class Pipeline:
         given["reads_per_second"] = str(self.stripe.reads_per_second)
         variables = {f"BILLHOOK_{name.upper()}": value for name, value in given.items()}
         variables["BILLHOOK_CATALOG_DIGEST"] = catalog_digest(self.catalog) or ""
-        if self.catalog.packs:
-            variables["BILLHOOK_PACKS"] = msgspec.json.encode(self.catalog.packs).decode()
         read = settings.from_environment(kind, {**self.options, **variables})
         if forwarded := getattr(read, "forward_events", ()):
             return msgspec.structs.replace(read, forward_events=forwardable(forwarded))

@@ -44,13 +44,13 @@ class Policy(SyncSettings, frozen=True, kw_only=True, dict=True):
     @property
     def row_settings(self) -> str:
         """Stands for all that stored rows depend on, the release's rules included."""
-        packs = short_digest(msgspec.json.encode(self.packs, order="sorted").decode())
+        packs = short_digest(msgspec.json.encode(self.catalog.packs, order="sorted").decode())
         return f"{RULES} {self.access_settings}+{packs} {self.user_id_key}"
 
     @property
     def past_sales(self) -> tuple[str, ...]:
         """Names the sales that count though they may be older than the stack, and must be found."""
-        dated = (each for each in self.packs.values() if each.since)
+        dated = (each for each in self.catalog.packs.values() if each.since)
         packs = (f"{price} since {each.since}" for each in dated for price in each.credits)
         return (*self.plans.lifetime_names, *packs)
 

@@ -22,7 +22,9 @@ Erased = Mapping[str, ErasureRow]
 
 def ids_to_read(sale: SaleRow, policy: Policy) -> list[str]:
     """Return the ids of the pack rows that a sale can change."""
-    if not (sale.line_items and sale.status == "paid" and (sale.is_counted or policy.packs)):
+    if not (
+        sale.line_items and sale.status == "paid" and (sale.is_counted or policy.catalog.packs)
+    ):
         return []
     return [sale.id, *filter(None, [sale.invoice_id if isinstance(sale, OrderRow) else None])]
 
@@ -70,7 +72,7 @@ def totals(
 def _credits(sale: SaleRow, policy: Policy) -> dict[str, dict[str, int]]:
     """Return what the catalog gives for a sale's lines, by price and allowance."""
     paid_at, credits = sale.paid_at or sale.bought_at, dict[str, dict[str, int]]()
-    for allowance, packs in policy.packs.items():
+    for allowance, packs in policy.catalog.packs.items():
         for line in sale.line_items if paid_at >= (packs.since or policy.announce_from) else ():
             names = (line.price_id, line.lookup_key, line.product_id)
             each = next((packs.credits[name] for name in names if name in packs.credits), None)

@@ -70,7 +70,6 @@ class InMemoryBilling(Billing):
             announce_from=LONG_AGO,
             lifetime_prices=tuple(_names(lifetime_prices)),
             catalog=own,
-            packs=own.packs,
         )
         self._records: dict[Key, Subscription | Order | Invoice] = {}
         self._subscribed_in: dict[Key, Subscription] = {}

@@ -126,7 +126,7 @@ class Review(Job[ReviewCursor]):
                 run.sync.follow_customer(account, sale)
         for id in run.sync.add_bills(account, [e for e in rows if isinstance(e, InvoiceRow)]):
             messages.append(Message.review(account, "customer", id, run.clock.now()))
-        for sale in sales if run.policy.packs else ():
+        for sale in sales if run.policy.catalog.packs else ():
             run.sync.recount_packs(account, sale)
         for row in rows:
             if isinstance(row, UserRow):

@@ -98,9 +98,9 @@ class Pipeline:
     def _configure(self, settings: dict[str, Any]) -> None:
         if "catalog" in settings:
             self.catalog = catalog = load(settings.pop("catalog"))
-            settings |= {"catalog_digest": catalog_digest(catalog), "packs": catalog.packs}
+            settings["catalog_digest"] = catalog_digest(catalog)
         self.settings = self.settings | settings
-        self._config = msgspec.convert(self.settings, StripeReaderSettings, from_attributes=True)
+        self._config = msgspec.convert(self.settings, StripeReaderSettings)
 
     def run_hourly(self, others: Sequence[Worker] = ()) -> Any:
         """Run the reconciler as its schedule does, and the others meanwhile. Returns its report."""

@@ -7,7 +7,6 @@ import pytest
 
 from billhook import Billing, InvalidSetting, InvalidUse
 from billhook.formats import catalog as catalogs
-from billhook.formats import settings
 from billhook.testing import InMemoryBilling, sample_subscription
 
 
@@ -87,5 +86,3 @@ def test_a_catalog_and_its_packs_come_back_whole_from_text(catalog):
     catalog["allowances"]["generations"]["packs_since"] = "2027-01-31T09:00:00+01:00"
     loaded = catalogs.load(catalog)
     assert catalogs.load(json.loads(loaded.to_json())) == loaded
-    sent = settings.SyncSettings(packs=loaded.packs)
-    assert settings.from_environment(settings.SyncSettings, settings.to_environment(sent)) == sent

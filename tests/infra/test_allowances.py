@@ -114,7 +114,7 @@ def test_a_deploy_without_the_catalog_keeps_the_usage_table_as_it_is(selling, pr
 def test_a_stack_without_a_catalog_has_nothing_else_of_allowances(prod):
     assert prod.all("SSM::Parameter").keys() == {"Parameter"}
     assert [name for name in prod.alarms() if name.startswith("usage")] == []
-    assert "BILLHOOK_PACKS" not in prod.environment("Consumer")
+    assert "BILLHOOK_CATALOG_DIGEST" not in prod.environment("Consumer")
 
 
 def test_plans_alone_add_only_free_parameters_however_many_they_are(prod):
@@ -156,25 +156,13 @@ def test_the_variable_serves_an_environment_that_names_no_catalog(tmp_path, monk
     assert stored == [load(CATALOG), load(PLANS)]
 
 
-def packs(*names):
-    return {"allowances": {"credits": {"packs": dict.fromkeys(names, 5)}}}
-
-
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
         ({"catalog": "missing.json"}, "'missing.json': it cannot be read"),
         ({"catalog": True}, "the top level is True"),
         ({"catalog": {"allowances": {"a": {"resets": "week"}}}}, "allowances.a.resets is 'week'"),
-        ({"catalog": packs("{{resolve:ssm:price}}")}, "double braces"),
         ({"catalog": {"plans": {f"{n:0200}": "pro" for n in range(500)}}}, "100,000 bytes"),
-        (
-            {
-                "catalog": packs(*(f"price_{n:024}" for n in range(30))),
-                "lifetime_prices": [f"price_{n:024}" for n in range(30, 60)],
-            },
-            "its packs are over the limit of 2,000 bytes",
-        ),
     ],
 )
 def test_a_bad_catalog_fails_synth_with_its_place_and_cause(settings, message):

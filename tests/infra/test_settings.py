@@ -91,7 +91,8 @@ def test_settings_as_people_type_them_reach_the_stack():
         assert settings.sync_settings(each) == settings.sync_settings(consumer)
         assert (each.payment_intents, each.entitlements) == (True, True)
     assert consumer.lifetime_prices == deployment.lifetime_prices == ("price_1", "Pro, for life")
-    assert consumer.packs == {"credits": settings.Packs({"pack_500": 500})}
+    assert consumer.catalog_digest
+    assert consumer.catalog_digest == reconciler.catalog_digest
     assert (deployment.user_id_key, deployment.alarm_topic_arn) == ("team_id", TOPIC_ARN)
     assert deployment.announce_from == consumer.announce_from
     public, own = "https://billing.example.com", "<ApiHttp.ApiEndpoint>"
@@ -105,7 +106,6 @@ def test_settings_as_people_type_them_reach_the_stack():
 
 def test_each_setting_of_the_sync_is_a_keyword_with_the_same_default():
     defaults = settings.sync_settings(settings.SyncSettings())
-    assert defaults.pop("packs") == checked(**DEFAULTS).packs  # They come from the catalog.
     assert defaults.items() <= DEFAULTS.items()
 
 

@@ -203,7 +203,7 @@ def test_a_buyer_can_type_a_promotion_code(billhook):
 def test_every_setting_of_the_sync_can_be_configured(billhook):
     with pytest.raises(InvalidSetting) as refused:
         billhook.configure(unknown=True)
-    names = {*SyncSettings.__struct_fields__, "catalog"} - {"packs"}
+    names = {*SyncSettings.__struct_fields__, "catalog"}
     assert all(name in str(refused.value) for name in names)
 
 
