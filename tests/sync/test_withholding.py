@@ -294,7 +294,8 @@ def test_a_renewal_takes_two_reads_at_most(world):
     for direction in (1, -1):
         world.scheduler.now += 31 * DAY
         world.account.advance(0)
-        before = len(world.stripe.reads)
-        play(world, direction)
-        assert 1 <= len(world.stripe.reads) - before <= 2
+        world.stripe.reads.clear()
+        events = [each for each in world.stripe.take_events() if each.type != "invoice.upcoming"]
+        world.play(events[::direction])
+        assert 1 <= len(world.stripe.reads) <= 2
     assert withheld(world, signup) is None
