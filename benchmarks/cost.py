@@ -15,7 +15,7 @@ from benchmarks.rig import SEED
 from benchmarks.stack import shape
 from billhook.formats.metrics import Metric
 from billhook.formats.schema import LOG_RETENTION, TTL_ATTRIBUTE
-from billhook.local.simulator import SimulatedStripe
+from billhook.simulator import SimulatedStripe
 from rigs.simulation.scheduler import Worker
 
 GIGABYTE = 2**30

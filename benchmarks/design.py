@@ -10,7 +10,7 @@ from unittest.mock import patch
 
 from billhook.aws.telemetry import logger
 from billhook.formats.settings import WEBHOOK_PATH
-from billhook.local.simulator import Event, SimulatedStripe
+from billhook.simulator import Event, SimulatedStripe
 
 Handler = Callable[[Any, Any], Any]
 

@@ -20,7 +20,7 @@ from billhook.formats.deployment import Deployment
 from billhook.formats.settings import QUEUE_DELAY_SECONDS
 from billhook.local import resources
 from billhook.local.server import serve
-from billhook.local.simulator import SimulatedStripe
+from billhook.simulator import SimulatedStripe
 from rigs.ministack import ministack
 
 SEED = 7

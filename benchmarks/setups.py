@@ -9,7 +9,7 @@ from typing import Any
 
 from benchmarks import workload
 from benchmarks.rig import SEED
-from billhook.local.simulator import Event
+from billhook.simulator import Event
 from rigs.simulation.pipeline import Pipeline
 from rigs.simulation.scheduler import Worker
 

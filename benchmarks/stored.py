@@ -8,7 +8,7 @@ from boto3.dynamodb.types import TypeDeserializer
 
 from benchmarks.design import Design
 from billhook.aws import clients
-from billhook.local.simulator import Account
+from billhook.simulator import Account
 
 Json = dict[str, Any]
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from random import Random
 from wsgiref.types import StartResponse, WSGIEnvironment
 
-from billhook.local.simulator import SimulatedStripe
+from billhook.simulator import SimulatedStripe
 
 Latency = Callable[[Random], float]
 

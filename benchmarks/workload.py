@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from benchmarks.design import Handler, deliver
 from benchmarks.rig import SEED
-from billhook.local.simulator import Event, SimulatedStripe
+from billhook.simulator import Event, SimulatedStripe
 from billhook.system.clock import Clock
 
 EVENTS_PER_SIGNUP, EVENTS_PER_RENEWAL = 4, 2

@@ -19,7 +19,7 @@ Architecture = Literal["arm64", "x86_64"]
 Runtime = Literal["python3.11", "python3.12", "python3.13", "python3.14"]
 
 PINS = Path(__file__).parent / "pins"
-NOT_FOR_LAMBDA = {"__main__", "cli", "functions", "infra", "local", "testing"}
+NOT_FOR_LAMBDA = {"__main__", "cli", "functions", "infra", "local", "simulator", "testing"}
 
 
 class Needs(NamedTuple):

@@ -9,7 +9,7 @@ from billhook.aws.queue import Queue
 from billhook.local import resources
 from billhook.local.emulator import Context
 from billhook.local.pipeline import Pipeline, StripeAccess
-from billhook.local.simulator import SimulatedStripe
+from billhook.simulator import SimulatedStripe
 from billhook.store.state import Store
 from billhook.system.clock import Clock
 from tests.privacy import assert_private

@@ -7,7 +7,7 @@ from operator import itemgetter
 
 from benchmarks.load import audit_sales
 from benchmarks.stored import Json, plan, snapshots
-from billhook.local.simulator import Account
+from billhook.simulator import Account
 
 GIVES_ACCESS = {"trialing", "active", "past_due"}
 KINDS = {"customer", "user", "subscription", "invoice", "order"}

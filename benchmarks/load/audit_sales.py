@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from benchmarks.stored import Json, snapshots
-from billhook.local.simulator import Account
+from billhook.simulator import Account
 
 ORDER_STATUS = {
     "succeeded": "paid",

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import cycle
 
-from billhook.local.simulator import Account
+from billhook.simulator import Account
 
 Story = Iterator[object]
 

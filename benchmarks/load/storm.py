@@ -14,7 +14,7 @@ from benchmarks.pollers import wait_for_room
 from benchmarks.rig import SEED, Rig
 from benchmarks.workload import DUPLICATED
 from billhook.formats.routes import subscribed_types
-from billhook.local.simulator import Event, SimulatedStripe
+from billhook.simulator import Event, SimulatedStripe
 
 FAILING_READS = 0.05
 STALLED_READS, STALL_SECONDS = 0.02, 1.0

@@ -4,12 +4,12 @@ from typing import assert_never
 
 from msgspec.structs import replace
 
-from billhook.local.simulator import Account
-from billhook.local.simulator.account import Outcome
-from billhook.local.simulator.account.subscriptions import ends_with_period, period_end
-from billhook.local.simulator.events import Json
 from billhook.local.triggers import Action, Ids, Selection
 from billhook.models import ENDED_STATUSES
+from billhook.simulator import Account
+from billhook.simulator.account import Outcome
+from billhook.simulator.account.subscriptions import ends_with_period, period_end
+from billhook.simulator.events import Json
 
 TRIAL_DAYS = 14
 ORDER_AMOUNT = 2500

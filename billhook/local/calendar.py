@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from billhook.local.emulator import Context, Function
 from billhook.local.pipeline import Pipeline
-from billhook.local.simulator import SimulatedStripe
+from billhook.simulator import SimulatedStripe
 from billhook.system.clock import MovableClock
 
 STEP = timedelta(days=1)

@@ -26,8 +26,8 @@ from billhook.local.calendar import Calendar
 from billhook.local.emulator import Emulator, Function
 from billhook.local.pipeline import SYNC_SETTINGS, Pipeline, StripeAccess
 from billhook.local.quiet_log import QuietLog
-from billhook.local.simulator import SimulatedStripe
-from billhook.local.simulator.account.dunning import AfterRetries
+from billhook.simulator import SimulatedStripe
+from billhook.simulator.account.dunning import AfterRetries
 from billhook.system.clock import MovableClock
 
 MAX_ROUNDS = 50

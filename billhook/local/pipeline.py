@@ -24,7 +24,7 @@ from billhook.local.emulator import Emulator, Function
 from billhook.local.event_sources import QueueSource, StreamSource
 from billhook.local.gateway import gateway
 from billhook.local.server import serve
-from billhook.local.simulator import Event, SimulatedStripe
+from billhook.simulator import Event, SimulatedStripe
 from billhook.system.clock import Clock
 
 SETTLE_POLL_SECONDS = 0.1

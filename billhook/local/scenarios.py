@@ -13,8 +13,8 @@ from billhook.local.actions import UserActions
 from billhook.local.calendar import Calendar
 from billhook.local.handlers import Call
 from billhook.local.pipeline import Pipeline
-from billhook.local.simulator import Event, SimulatedStripe
 from billhook.local.triggers import Action, Fault, HandlerResult, Selection, Trigger, TriggerResult
+from billhook.simulator import Event, SimulatedStripe
 from billhook.system.clock import MovableClock
 
 LIFECYCLE: tuple[Action, ...] = ("subscribe", "upgrade", "fail-payment", "cancel")

@@ -11,7 +11,7 @@ from billhook.aws.queue import Queue
 from billhook.client import Billing
 from billhook.local import resources
 from billhook.local.pipeline import Pipeline
-from billhook.local.simulator import SimulatedStripe, delivery
+from billhook.simulator import SimulatedStripe, delivery
 
 USER = "u_42"
 OWNER = {"user_id": USER}

@@ -13,7 +13,7 @@ import msgspec
 import stripe
 from botocore.exceptions import ClientError, ReadTimeoutError
 
-from billhook.local.simulator import SimulatedStripe
+from billhook.simulator import SimulatedStripe
 from billhook.stripe.api import TIMEOUT_SECONDS
 from rigs.simulation.dynamodb import DynamoDB, cancellation, paginator, refusal
 from rigs.simulation.scheduler import Worker

@@ -25,7 +25,7 @@ from billhook.formats.settings import (
 from billhook.functions.checkout.checkout import Checkout
 from billhook.functions.consumer.consumer import Consumer
 from billhook.functions.reconciler.reconciler import Reconciler
-from billhook.local.simulator import Event, SimulatedStripe
+from billhook.simulator import Event, SimulatedStripe
 from billhook.store.state import Store
 from billhook.stripe.api import StripeApi
 from billhook.sync import wiring

@@ -8,8 +8,8 @@ from dateutil.relativedelta import relativedelta
 from msgspec.structs import replace
 
 from billhook.allowances.windows import window_at
-from billhook.local.simulator.account.cards import CARDS
-from billhook.local.simulator.account.changes import Change
+from billhook.simulator.account.cards import CARDS
+from billhook.simulator.account.changes import Change
 from billhook.testing import InMemoryBilling, sample_invoice, sample_order, sample_subscription
 
 

@@ -16,7 +16,7 @@ import msgspec
 
 from billhook.formats.deployment import DEPLOYMENT_PARAMETER_PREFIX, Deployment
 from billhook.local.server import serve
-from billhook.local.simulator import SimulatedStripe
+from billhook.simulator import SimulatedStripe
 from rigs.ministack import ACCOUNT, REGION, ROOT, Ministack, eventually, host_runtime, ministack
 
 STACK_NAME = "Billhook-e2e"

@@ -14,7 +14,7 @@ from billhook.formats.settings import WEBHOOK_PATH
 from billhook.infra import bundle
 from billhook.local.pipeline import Pipeline, StripeAccess
 from billhook.local.server import serve
-from billhook.local.simulator import SimulatedStripe
+from billhook.simulator import SimulatedStripe
 
 pytestmark = [pytest.mark.xdist_group("cdk"), pytest.mark.no_cover]
 

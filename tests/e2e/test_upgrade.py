@@ -10,7 +10,7 @@ import pytest
 
 from billhook import Billing, Change, __version__
 from billhook.aws.queue import Queue
-from billhook.local.simulator import SimulatedStripe
+from billhook.simulator import SimulatedStripe
 from rigs.ministack import ROOT, eventually
 from tests.e2e.deployed import STACK_NAME, deployed
 from tests.released.resources import REPLACED_BY

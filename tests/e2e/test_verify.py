@@ -6,7 +6,7 @@ import pytest
 
 from billhook.cli.app import run
 from billhook.formats.cursors import EndpointCursor
-from billhook.local.simulator.api.keys import PERMISSIONS
+from billhook.simulator.api.keys import PERMISSIONS
 from billhook.store.cursors import Cursors
 from billhook.store.table import Table
 

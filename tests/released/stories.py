@@ -13,7 +13,7 @@ from tests.harness import Harness, SkippingClock
 from tests.released.recorded import releases_with
 
 try:
-    from billhook.local.simulator.account.periods import SECONDS
+    from billhook.simulator.account.periods import SECONDS
 except ImportError:  # The recorder, in a release whose months all had 30 days.
     SECONDS = {}
 

@@ -8,7 +8,7 @@ import stripe
 
 from billhook import Seller
 from billhook.local.server import serve
-from billhook.local.simulator import SimulatedStripe
+from billhook.simulator import SimulatedStripe
 from billhook.testing import InMemoryBilling
 
 PRICES = {

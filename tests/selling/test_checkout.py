@@ -7,7 +7,7 @@ import pytest
 import stripe
 
 from billhook import AlreadyOwned, Seller
-from billhook.local.simulator.account.records import Impossible
+from billhook.simulator.account.records import Impossible
 from billhook.testing import InMemoryBilling, sample_order, sample_subscription
 
 SESSIONS = "/v1/checkout/sessions"

@@ -1,7 +1,7 @@
 import pytest
 
 from billhook import AlreadyOwned
-from billhook.local.simulator.account.cards import CARDS
+from billhook.simulator.account.cards import CARDS
 
 
 def statuses(account):

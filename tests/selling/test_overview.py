@@ -3,7 +3,7 @@ from datetime import UTC, date, datetime
 
 import pytest
 
-from billhook.local.simulator.account.schedules import phase_item
+from billhook.simulator.account.schedules import phase_item
 
 
 @pytest.fixture

@@ -6,9 +6,9 @@ Each action takes a user, or None, and a variant. One that does not fit its cust
 from contextlib import suppress
 from typing import NamedTuple
 
-from billhook.local.simulator.account.checkouts import Terms
-from billhook.local.simulator.account.records import Impossible
-from billhook.local.simulator.account.subscriptions import Start, period_end
+from billhook.simulator.account.checkouts import Terms
+from billhook.simulator.account.records import Impossible
+from billhook.simulator.account.subscriptions import Start, period_end
 
 ACTIVE = {"trialing", "active", "past_due"}
 ENDED = {"canceled", "incomplete_expired"}

@@ -8,7 +8,7 @@ from itertools import product, takewhile
 from math import inf
 from typing import NamedTuple
 
-from billhook.local.simulator.account import periods
+from billhook.simulator.account import periods
 from tests.simulation.catalogs import EDITIONS
 from tests.simulation.customers import ACTIVE, PACK
 

@@ -5,8 +5,8 @@ Each action is about the customer's newest live subscription.
 
 from contextlib import suppress
 
-from billhook.local.simulator.account.records import Impossible
-from billhook.local.simulator.account.subscriptions import Start
+from billhook.simulator.account.records import Impossible
+from billhook.simulator.account.subscriptions import Start
 from tests.simulation.customers import LIFETIME, Customer, naming
 from tests.simulation.standing import DAY
 

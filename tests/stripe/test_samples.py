@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from billhook.formats import routes
-from billhook.local.simulator import delivery
+from billhook.simulator import delivery
 from billhook.stripe import objects as stripe_objects
 from billhook.stripe import translate
 

@@ -5,8 +5,8 @@ from billhook.cli.output import AsJson, plain, say, show_json, show_table
 from billhook.local.emulator import Emulator
 from billhook.local.environment import sealed
 from billhook.local.pipeline import Pipeline, StripeAccess
-from billhook.local.simulator import SimulatedStripe
 from billhook.local.story import Story
+from billhook.simulator import SimulatedStripe
 
 
 def demo(*, as_json: AsJson = False) -> int:

@@ -24,7 +24,7 @@ from billhook.local.loopback import REGION
 from billhook.local.pipeline import Pipeline, StripeAccess
 from billhook.local.scenarios import ScenarioRunner
 from billhook.local.server import serve
-from billhook.local.simulator import SimulatedStripe
+from billhook.simulator import SimulatedStripe
 from billhook.system.clock import MovableClock
 
 DESCRIBED = ("state_table", "log_table", "queue_url", "dlq_url", "bus_name", "stripe_api")

@@ -17,8 +17,8 @@ from billhook.errors import InvalidSetting
 from billhook.local import dev_file, environment
 from billhook.local.loopback import LoopbackSession
 from billhook.local.server import serve
-from billhook.local.simulator import SimulatedStripe
-from billhook.local.simulator.api.keys import PERMISSIONS
+from billhook.simulator import SimulatedStripe
+from billhook.simulator.api.keys import PERMISSIONS
 from tests.privacy import assert_private
 from tests.released.commands import lost_keys
 

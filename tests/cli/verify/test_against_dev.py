@@ -7,8 +7,8 @@ import pytest
 from billhook.cli.app import run
 from billhook.local import dev_file
 from billhook.local.server import serve
-from billhook.local.simulator import SimulatedStripe
-from billhook.local.simulator.api.keys import PERMISSIONS
+from billhook.simulator import SimulatedStripe
+from billhook.simulator.api.keys import PERMISSIONS
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from billhook.local import resources
-from billhook.local.simulator.api.keys import PERMISSIONS
+from billhook.simulator.api.keys import PERMISSIONS
 from tests.cli.stacks import documented
 from tests.privacy import assert_private
 

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from billhook.formats import notes
-from billhook.local.simulator.account.cards import CARDS, Debit
-from billhook.local.simulator.account.records import Impossible
+from billhook.simulator.account.cards import CARDS, Debit
+from billhook.simulator.account.records import Impossible
 from tests.simulation.credits.shop import DAY, PRICES, offer_of
 
 PLANS = ("pro", "pro", "pro_yearly", "team", "team", "team", "team_yearly", "starter")

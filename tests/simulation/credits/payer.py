@@ -11,7 +11,7 @@ from math import inf
 from dateutil.relativedelta import relativedelta
 
 from billhook.formats import notes
-from billhook.local.simulator.account.invoices import subscription_of
+from billhook.simulator.account.invoices import subscription_of
 from tests.simulation.credits.shop import DAY, offer_of, quota_of
 
 SKEW = 1

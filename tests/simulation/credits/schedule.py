@@ -6,8 +6,8 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from billhook.local.simulator.account.records import Impossible
-from billhook.local.simulator.account.subscriptions import period_end
+from billhook.simulator.account.records import Impossible
+from billhook.simulator.account.subscriptions import period_end
 from tests.simulation.credits import actions
 from tests.simulation.credits.merchant import Merchant
 from tests.simulation.credits.payer import Payer

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from urllib.parse import urlencode
 
 from billhook.formats import catalog
-from billhook.local.simulator.account.objects import ENDED
-from billhook.local.simulator.account.records import Impossible
+from billhook.simulator.account.objects import ENDED
+from billhook.simulator.account.records import Impossible
 from rigs.simulation.pipeline import Pipeline
 from rigs.simulation.scheduler import Worker
 
