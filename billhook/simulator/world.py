@@ -5,7 +5,7 @@ import string
 import threading
 from collections.abc import Callable
 
-from billhook.local.simulator.events import Event
+from billhook.simulator.events import Event
 
 _BYTE_TO_LETTER = ((string.ascii_letters + string.digits) * 5)[:256].encode()
 
