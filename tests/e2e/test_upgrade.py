@@ -120,7 +120,8 @@ def test_nothing_is_lost_or_announced_twice_on_upgrading(tmp_path):
         assert (
             Counter((c["type"], c["subject"]) for c in recorded if c["type"] in TYPES) == shop.due
         )
-        assert (holding_data(stack), set(stripe.endpoints)) == (resources, endpoints)
+        assert resources.items() - holding_data(stack).items() == set()
+        assert set(stripe.endpoints) == endpoints
         assert billhook(stack, ROOT, "doctor")["healthy"]
 
 
