@@ -29,9 +29,9 @@ class Needs(NamedTuple):
 
 FUNCTIONS = {
     "receiver": Needs(PINS / "lean.txt", {"secretsmanager", "sqs"}),
-    "consumer": Needs(PINS / "stripe.txt", {"dynamodb", "secretsmanager", "sqs"}),
-    "checkout": Needs(PINS / "stripe.txt", {"dynamodb", "secretsmanager"}),
-    "reconciler": Needs(PINS / "stripe.txt", {"dynamodb", "secretsmanager", "sqs"}),
+    "consumer": Needs(PINS / "stripe.txt", {"dynamodb", "secretsmanager", "sqs", "ssm"}),
+    "checkout": Needs(PINS / "stripe.txt", {"dynamodb", "secretsmanager", "ssm"}),
+    "reconciler": Needs(PINS / "stripe.txt", {"dynamodb", "secretsmanager", "sqs", "ssm"}),
     "publisher": Needs(PINS / "lean.txt", {"events"}),
 }
 

@@ -7,7 +7,6 @@ from botocore.exceptions import ClientError
 
 from billhook import Billing
 from billhook.cli.app import run
-from billhook.cli.target import Target
 from billhook.errors import AllowanceUnavailable
 from rigs.ministack import eventually
 
@@ -15,9 +14,9 @@ pytestmark = pytest.mark.xdist_group("e2e")
 
 
 def billing_as(stack, role):
-    catalog = Target(stack.deployment, stack.aws.session(), "").stack_catalog
+    """It is given no catalog, so it must read the stack's under that role."""
     session = stack.aws.session(stack.outputs[f"{role}Arn"])
-    return Billing(stack.deployment.state_table, session=session, catalog=catalog)
+    return Billing(stack.deployment.state_table, session=session)
 
 
 def test_a_pack_is_spent_by_the_app_and_explained_and_erased_by_an_operator(

@@ -135,6 +135,12 @@ def test_the_documented_policy_allows_the_other_commands_and_no_more(stack, bill
     billhook("accounts", "list")
     assert billhook("events", "replay", event.id)["queued"]
     assert billhook("changes", "republish", "--type", "order.paid", "--yes")["sent"]
+    [change, *_] = billhook("changes", "list", "--type", "order.paid")
+    failures = stack.resource("AWS::SQS::Queue", "FailuresofOrders")
+    stack.client("sqs").send_message(QueueUrl=failures, MessageBody=json.dumps({"detail": change}))
+    redriven = billhook("changes", "redrive", failures.rpartition("/")[2], "--yes")
+    assert redriven["sent"] == [change["change_id"]]
+    assert "u_support" in billhook("export", "users", parse=str)
     with pytest.raises(ClientError, match="AccessDenied"):
         boto3.Session().client("dynamodb").list_tables()
 
