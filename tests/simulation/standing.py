@@ -47,6 +47,11 @@ def standing_of(account, customer, id, shut_out):
     now = account.now(customer.id)
     periods = [each for each in bills if not each.is_for_a_change]
     found = dict(_reasons(periods, customer.grants.get(id), shut_out, now))
+    if "grant_ended" in found and account.subscriptions[id]["status"] == "trialing":
+        # Stripe is late in ending the trial, which it never is by more than moments.
+        found["grant_ended"] = False
+    if any(each.is_lost and each.is_for_a_change for each in bills):
+        found.setdefault("dispute_lost", False)
     counted = [each for each in bills if each.status != "void"]
     is_written_off = bool(counted) and counted[-1].status == "uncollectible"
     return Standing(frozenset(found), any(found.values()), is_written_off)
@@ -66,7 +71,8 @@ def _reasons(bills, grant_ends_at, shut_out, now):
     is_plain = not (since and since[-1].is_waived and not since[-1].is_first)
 
     if last_paid and last_paid.is_lost:
-        yield "dispute_lost", is_plain
+        # Somebody whose next payment is on its way may be served meanwhile.
+        yield "dispute_lost", is_plain and (not owed or any(each.has_failed for each in owed))
     if not paid and bills and bills[0].is_first and bills[0].has_failed:
         yield "first_payment_failed", is_plain and not bills[0].is_on_terms
     if grant_ends_at and now >= grant_ends_at and not (last_paid and last_paid.received):

@@ -4,6 +4,7 @@ from datetime import datetime
 from functools import cache
 
 from tests.simulation.customers import ENDED
+from tests.simulation.ledger import Fields
 
 
 def nobody_holds_anothers_subscription(ledger, write):
@@ -69,7 +70,9 @@ def plan_of(row):
 
 
 def listed(row):
-    return {each["id"]: each for each in row.get("subscriptions", ())}
+    """An access row's subscriptions by id. Their `items` are only those that are held."""
+    entries = row.get("subscriptions", ())
+    return {e["id"]: Fields(e, items=e["all_items"] or e["items"]) for e in entries}
 
 
 def _shows(history, row, truth):
