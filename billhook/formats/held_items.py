@@ -1,7 +1,8 @@
 """How an access row stores the items that give nothing, although their status says they do.
 
 Apps in other languages take every one of `items` under such a status to be held. So a withheld
-subscription's, and those with a quantity of 0, are stored only in `all_items`.
+subscription's, and those with a quantity of 0, are stored only in `all_items`. Likewise,
+the features that Stripe goes on giving to a withheld customer are stored only in `all_features`.
 """
 
 from typing import Any
@@ -13,11 +14,17 @@ Attributes = dict[str, Any]
 
 def as_stored(row: Attributes) -> Attributes:
     """Return an access row's attributes, with only what is held in each subscription's `items`."""
-    return row | {"subscriptions": list(map(_with_held_items, row["subscriptions"]))}
+    row = row | {"subscriptions": list(map(_with_held_items, row["subscriptions"]))}
+    is_withheld = not row["active"] and any(each.get("withheld") for each in row["subscriptions"])
+    if is_withheld and row.get("features"):
+        return row | {"features": [], "all_features": row["features"]}
+    return row
 
 
 def as_read(row: Attributes) -> Attributes:
     """Undo `as_stored`."""
+    if "all_features" in row:
+        row["features"] = row.pop("all_features")
     subscriptions = row.get("subscriptions")
     for each in subscriptions if isinstance(subscriptions, list) else ():
         if isinstance(each, dict) and "all_items" in each:

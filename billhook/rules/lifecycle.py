@@ -77,7 +77,8 @@ def _since(before: SubscriptionRow, row: SubscriptionRow) -> Iterator[Moment]:
         both = {"before": before.summary(), "after": row.summary()}
         yield Moment("subscription.plan_changed", version, both)
     was_behind = before.status in ARREARS_STATUSES or before.in_arrears_since
-    if was_behind and row.status == "active" and row.active and not row.in_arrears_since:
+    is_paid_up = row.active and not (row.in_arrears_since or row.collection_paused)
+    if was_behind and row.status == "active" and is_paid_up:
         yield Moment("subscription.recovered", version)
 
 

@@ -30,9 +30,9 @@ def judged(
         row = replace(row, collection_resumed_at=now)
     last_paid, since = _split_at_last_paid_period(bills)
     row = _with_grant(row, before, last_paid)
-    owed = [each for each in since if _is_owed(each, row)]
+    owed = [each for each in since if _is_owed(each, row, before)]
     reasons: dict[Withheld, bool] = {
-        "grant_ended": _has_outlasted_its_grant(row, now),
+        "grant_ended": _has_outlasted_its_grant(row, last_paid, since, now),
         "first_payment_failed": any(_is_failed_first_payment(each, row) for each in since),
         "dispute_lost": _has_lost_its_payment(row, before, [*filter(None, [last_paid]), *since]),
         "unpaid": _is_long_unpaid(before, owed, now),
@@ -41,7 +41,7 @@ def judged(
     return replace(
         row,
         withheld=withheld if row.status in ACTIVE_STATUSES else None,
-        in_arrears_since=_in_arrears_since(row, before, owed),
+        in_arrears_since=_in_arrears_since(row, before, owed, now),
     )
 
 
@@ -55,11 +55,12 @@ def needs_every_invoice(
     is_known = before is not None and before.revision >= revisions.STANDING
     was_withheld, was_status = (before.withheld, before.status) if before else (None, None)
     was_behind = before is not None and before.in_arrears_since is not None
+    was_refused = was_status in ARREARS_STATUSES or (was_status == "incomplete" and was_behind)
     is_newly_written_off = row.status == "active" and bool(row.in_arrears_since) and not was_behind
     return (
         row.withheld not in (None, was_withheld)
         or (row.status == "past_due" and not is_known)
-        or (was_status in ARREARS_STATUSES and row.status in ACTIVE_STATUSES - {was_status})
+        or (was_refused and row.status in ACTIVE_STATUSES - {was_status})
         or is_newly_written_off
         or _may_be_long_unpaid(row, now)
     )
@@ -76,7 +77,8 @@ def is_outdated(row: SubscriptionRow, bills: Sequence[Bill], now: datetime) -> b
 
 def is_due(row: SubscriptionRow, now: datetime) -> bool:
     """Return whether time alone, with no event, may have ended a stored row's access."""
-    return _may_be_long_unpaid(row, now) or (row.active and _has_outlasted_its_grant(row, now))
+    is_grant_over = row.active and row.granted and _is_past_its_grant(row, now)
+    return is_grant_over or _may_be_long_unpaid(row, now)
 
 
 def _may_be_long_unpaid(row: SubscriptionRow, now: datetime) -> bool:
@@ -114,12 +116,16 @@ def _split_at_last_paid_period(bills: Sequence[Bill]) -> tuple[Bill | None, list
     return last_paid, since
 
 
-def _is_owed(bill: Bill, row: SubscriptionRow) -> bool:
+def _is_owed(bill: Bill, row: SubscriptionRow, before: SubscriptionRow | None) -> bool:
     """Return whether the merchant wants an unpaid bill paid. Paused collection is free service."""
     resumed_at = row.collection_resumed_at
     is_free = row.collection_paused or (resumed_at is not None and bill.created_at < resumed_at)
-    was_asked_for = bill.attempted or bill.due_at is not None or bill.status == "open"
-    return bill.status in UNPAID_STATUSES and was_asked_for and not is_free
+    # A payment that waits for its payer to confirm it counts as no attempt.
+    behind_since = before.in_arrears_since if before else None
+    dates = (bill.created_at, *(each.start for each in bill.period_lines))
+    is_of_arrears = behind_since is not None and behind_since <= max(dates)
+    was_asked_for = bill.attempted or bill.due_at or bill.status == "open" or is_of_arrears
+    return bill.status in UNPAID_STATUSES and bool(was_asked_for) and not is_free
 
 
 def _is_failed_first_payment(bill: Bill, row: SubscriptionRow) -> bool:
@@ -159,13 +165,21 @@ def _is_long_unpaid(before: SubscriptionRow | None, owed: Sequence[Bill], now: d
 
 
 def _in_arrears_since(
-    row: SubscriptionRow, before: SubscriptionRow | None, owed: Sequence[Bill]
+    row: SubscriptionRow, before: SubscriptionRow | None, owed: Sequence[Bill], now: datetime
 ) -> datetime | None:
-    """A write-off does not end arrears, and an open invoice may be about to show one."""
+    """A write-off does not end arrears, and an open invoice may be about to show one.
+
+    Stripe's status goes by the newest invoice, so it hides an older one that is overdue.
+    """
     was_behind = before is not None and before.in_arrears_since is not None
-    is_behind = row.status in ARREARS_STATUSES or any(
-        each.status == "uncollectible" or (was_behind and each.is_for_a_period) for each in owed
-    )
+
+    def is_late(bill: Bill) -> bool:
+        is_overdue = bill.due_at is not None and bill.due_at < now
+        was_declined = row.status == "incomplete" and bill.has_failed
+        is_unpaid_period = bill.is_for_a_period and (was_behind or is_overdue or was_declined)
+        return is_unpaid_period or bill.status == "uncollectible"
+
+    is_behind = row.status in ARREARS_STATUSES or any(map(is_late, owed))
     return (_first_due(owed) or _period_start(row)) if is_behind else None
 
 
@@ -201,6 +215,21 @@ def _whole(row: SubscriptionRow, name: str) -> int | None:
     return int(text) if text.isascii() and text.isdigit() and len(text) < 7 else None
 
 
-def _has_outlasted_its_grant(row: SubscriptionRow, now: datetime) -> bool:
+def _has_outlasted_its_grant(
+    row: SubscriptionRow, last_paid: Bill | None, since: Sequence[Bill], now: datetime
+) -> bool:
+    """Return whether its grant is over, and no money has come for the present period.
+
+    Switching to another product in a period that the grant's coupon made free is no payment.
+    """
+    bills = [*filter(None, [last_paid]), *since]
+    if not _is_past_its_grant(row, now) or any(e.is_kept and e.amount_paid for e in bills):
+        return False
+    lines = last_paid.period_lines if last_paid else ()
+    charged = sum(e.amount for e in lines if e.product_id == row.metadata.get(notes.GRANT))
+    return row.granted or (last_paid is not None and 0 < charged <= last_paid.amount_discount)
+
+
+def _is_past_its_grant(row: SubscriptionRow, now: datetime) -> bool:
     ends_at = row.grant_ends_at
-    return row.granted and row.status != "trialing" and ends_at is not None and ends_at <= now
+    return row.status != "trialing" and ends_at is not None and ends_at <= now

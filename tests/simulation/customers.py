@@ -81,6 +81,8 @@ class Customer:
         """By subscription that the seller gave for some days: when they are over."""
         self.free_bills = set()
         """The invoices that were made while the seller had paused collection."""
+        self.free_until = {}
+        """By subscription: when its collection was last resumed, or infinity while it is paused."""
         self.endings, self.renewal_notices = [], set()
         """Each a subscription and a time: when it was set to end, or said to renew."""
         self.fresh_notices = set()

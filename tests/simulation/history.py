@@ -45,6 +45,7 @@ class History:
         """Those that were due at the last rest."""
         self.unheard = set()
         """The payments whose events were on their way when `payment_intents` was switched off."""
+        self.has_had_an_hourly_run = False
         self.vague = set()
         """The events whose read may lag with nothing in them to show it, and their objects."""
         self._nameless = set()
@@ -61,9 +62,14 @@ class History:
 
     # What it is told
 
-    def record(self, events=()):
+    def record(self, events=(), *, is_at_rest=False):
         account, now = self.account, len(self.moments)
         subscriptions = moments.subscriptions_of(account, self.customers, self._shut_out)
+        for id, each in subscriptions.items():
+            if each.standing.is_withheld and not self._is_evident(id, is_at_rest):
+                subscriptions[id] = each._replace(
+                    standing=each.standing._replace(is_withheld=False)
+                )
         sales = moments.sales_of(account)
         refunds, disputes = map(moments.reversals_of, (account.refunds, account.disputes))
         self.moments.append(Moment(subscriptions, sales, refunds, disputes, []))
@@ -134,7 +140,7 @@ class History:
             if each.status == "unpaid" and id in self.stored:
                 self._shut_out[newest_bill(self.account, id)] = True
         self._nameless.clear()
-        self.record()
+        self.record(is_at_rest=True)
         self.last_rest = len(self.moments) - 1
 
     # What it is asked
@@ -244,10 +250,23 @@ class History:
 
     # How it knows
 
+    def _is_evident(self, id, is_at_rest):
+        """Whether billhook has had the time to learn that a subscription is not paid for.
+
+        Its invoices' events can be slower than its own, and older invoices have none.
+        """
+        if not self.moments or id not in self.made_at:
+            return False
+        if not is_at_rest:
+            earlier = self.moments[self.last_rest].subscriptions.get(id)
+            return bool(earlier and earlier.standing.is_withheld)
+        older = self.moments[0].subscriptions.get(id)
+        return self.has_had_an_hourly_run or not (older and older.standing.reasons)
+
     def _note_event(self, event, now):
         """An event about a subscription or a customer brings in the customer's older ones too."""
         self.moment_of[event.id] = self.moment_of[event.thin_id] = now
-        if event.type.startswith("entitlements."):
+        if event.type.startswith(("entitlements.", "invoice.updated")):
             return
         self.due.add(event.object_id)
         subscriptions = self.present.subscriptions

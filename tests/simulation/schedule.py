@@ -326,7 +326,10 @@ class Schedule(Pipeline):
         self._finish_checkouts()
         self._work_off(order)
         if "scheduled" in self.needs:
+            covered = self._covered_ledgers()
             self._heal(None, order)
+            for ledger in covered:
+                ledger.history.has_had_an_hourly_run = True
         self.needs.clear()
         self._check_at_rest()
         if then_sweep and not self.violations:

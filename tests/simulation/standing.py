@@ -1,8 +1,7 @@
 """Whether a subscriber has paid for their subscription, by the money that the seller holds.
 
 It reads the simulated Stripe's invoices, payments and disputes, and what the people in the story
-agreed on. It knows nothing of billhook's rules, and of Stripe's status only when that shut a
-subscriber out.
+agreed on. It knows nothing of billhook's rules.
 """
 
 from typing import NamedTuple
@@ -10,6 +9,8 @@ from typing import NamedTuple
 DAY = 86_400
 PATIENCE = 65 * DAY
 """How long a seller serves somebody who pays nothing."""
+SURELY, PERHAPS = True, False
+"""Whether a reason must end access, or leaves room for debate. None is no reason at all."""
 
 
 class Standing(NamedTuple):
@@ -19,23 +20,26 @@ class Standing(NamedTuple):
     """One of the reasons is beyond debate."""
     is_written_off: bool = False
     """The seller has given up on its newest bill."""
+    is_overdue: bool = False
+    """A bill that was sent on terms is unpaid past its date."""
 
 
 class Bill(NamedTuple):
     id: str
     status: str
+    created_at: int
     due_at: int
     begins_at: int
-    """When the period that it is for begins."""
-    asked: int
+    """When the time that it is for begins."""
+    paid_at: int | None
     received: int
     """What the seller still has of it, but for their own refunds."""
-    paid_at: int | None
     is_lost: bool
     has_failed: bool
+    is_under_way: bool
     is_first: bool
-    is_for_a_change: bool
-    """It is for the rest of a period at other terms, and so does not pay for that period."""
+    is_for_a_period: bool
+    """Otherwise it is for a change within one."""
     is_on_terms: bool
     is_waived: bool
     """The seller has voided it, or had paused collection when it was made."""
@@ -44,48 +48,79 @@ class Bill(NamedTuple):
 def standing_of(account, customer, id, shut_out):
     """`shut_out` has each bill over which Stripe ended access, and if that lasted to a rest."""
     bills = [_bill(account, customer, each) for each in _invoices_of(account, id)]
-    now = account.now(customer.id)
-    periods = [each for each in bills if not each.is_for_a_change]
-    found = dict(_reasons(periods, customer.grants.get(id), shut_out, now))
-    if "grant_ended" in found and account.subscriptions[id]["status"] == "trialing":
-        # Stripe is late in ending the trial, which it never is by more than moments.
-        found["grant_ended"] = False
-    if any(each.is_lost and each.is_for_a_change for each in bills):
-        found.setdefault("dispute_lost", False)
+    books, now = Books(bills), account.now(customer.id)
+    is_on_trial = account.subscriptions[id]["status"] == "trialing"
+    verdicts = {
+        "dispute_lost": books.has_lost_a_dispute(),
+        "first_payment_failed": books.has_never_paid(),
+        "grant_ended": books.has_outlasted(customer.grants.get(id), now, is_on_trial),
+        "unpaid": books.is_long_unpaid(now) or books.was_shut_out(shut_out, now),
+    }
+    if verdicts["unpaid"] and customer.free_until.get(id, 0) >= books.owed[0].created_at:
+        # The seller has paused collection since, which may be meant to forgive the debt.
+        verdicts["unpaid"] = PERHAPS
+    reasons = frozenset(reason for reason, verdict in verdicts.items() if verdict is not None)
     counted = [each for each in bills if each.status != "void"]
     is_written_off = bool(counted) and counted[-1].status == "uncollectible"
-    return Standing(frozenset(found), any(found.values()), is_written_off)
+    is_overdue = any(each.is_on_terms and each.due_at < now for each in books.owed)
+    return Standing(reasons, any(verdicts.values()), is_written_off, is_overdue)
 
 
 def newest_bill(account, id):
     return [each["id"] for each in _invoices_of(account, id) if each["status"] != "void"][-1]
 
 
-def _reasons(bills, grant_ends_at, shut_out, now):
-    """Each reason for giving nothing, and whether it is beyond debate."""
-    paid = [each for each in bills if each.status == "paid"]
-    last_paid = paid[-1] if paid else None
-    since = bills[bills.index(last_paid) + 1 :] if last_paid else bills
-    owed = [each for each in since if not each.is_waived]
-    # The seller's gift of the present period may or may not outweigh an earlier debt.
-    is_plain = not (since and since[-1].is_waived and not since[-1].is_first)
+class Books:
+    """One subscription's bills. Each question is answered `SURELY`, `PERHAPS` or None."""
 
-    if last_paid and last_paid.is_lost:
-        # Somebody whose next payment is on its way may be served meanwhile.
-        yield "dispute_lost", is_plain and (not owed or any(each.has_failed for each in owed))
-    if not paid and bills and bills[0].is_first and bills[0].has_failed:
-        yield "first_payment_failed", is_plain and not bills[0].is_on_terms
-    if grant_ends_at and now >= grant_ends_at and not (last_paid and last_paid.received):
-        # One who has been asked for money may get the retries that any payer gets.
-        yield "grant_ended", not any(each.asked and each.status == "open" for each in since)
-    if owed and now >= owed[0].due_at + PATIENCE:
-        clocks = owed[0].due_at, owed[0].begins_at, *(each.paid_at for each in paid)
-        if is_plain and now >= max(clocks) + PATIENCE:
-            yield "unpaid", True
-            return
-        yield "unpaid", False
-    if lapses := [shut_out[each.id] for each in owed if each.id in shut_out]:
-        yield "unpaid", is_plain and any(lapses)
+    def __init__(self, bills):
+        self.bills = bills
+        periods = [each for each in bills if each.is_for_a_period]
+        self.paid = [each for each in periods if each.status == "paid"]
+        since = periods[periods.index(self.paid[-1]) + 1 :] if self.paid else periods
+        self.owed = [each for each in since if not each.is_waived]
+        self.is_plain = not (since and since[-1].is_waived and not since[-1].is_first)
+        """The seller's gift of the present period may or may not outweigh an earlier debt."""
+
+    def has_lost_a_dispute(self):
+        if self.paid and self.paid[-1].is_lost:
+            # Somebody whose next payment is on its way may be served meanwhile.
+            return self.is_plain and (not self.owed or any(e.has_failed for e in self.owed))
+        return PERHAPS if any(e.is_lost and not e.is_for_a_period for e in self.bills) else None
+
+    def has_never_paid(self):
+        first = next((each for each in self.bills if each.is_first), None)
+        if self.paid or not (first and first.has_failed):
+            return None
+        return self.is_plain and not first.is_on_terms
+
+    def has_outlasted(self, grant_ends_at, now, is_on_trial):
+        recent = self.bills[self.bills.index(self.paid[-1]) :] if self.paid else self.bills
+        if not grant_ends_at or now < grant_ends_at or any(each.received for each in recent):
+            return None
+        # Stripe is never late in ending a trial, and whoever is then charged gets its retries.
+        return not (is_on_trial or self.owed) and self.is_plain
+
+    def is_long_unpaid(self, now):
+        # In some stories a period is billed early, and Stripe's time has then run ahead.
+        latest = max([now, *(each.begins_at for each in self.bills)])
+        if not self.owed or latest < self.owed[0].due_at + PATIENCE:
+            return None
+        first = self.owed[0]
+        clocks = first.due_at, first.begins_at, *(each.paid_at for each in self.paid)
+        has_waited = now >= max(clocks) + PATIENCE
+        return self.is_plain and has_waited and self._is_in_default(first)
+
+    def was_shut_out(self, shut_out, now):
+        """Access that Stripe took away comes back only with money."""
+        lapses = [shut_out[each.id] for each in self.owed if each.id in shut_out]
+        return self.is_plain and any(lapses) if lapses else self.is_long_unpaid(now)
+
+    def _is_in_default(self, bill):
+        """Whether Stripe shows that a bill is not merely waiting."""
+        if bill.is_on_terms:
+            return any(each.created_at > bill.due_at for each in self.bills)
+        return not bill.is_under_way and (bill.has_failed or bill.status == "open")
 
 
 def _invoices_of(account, id):
@@ -93,23 +128,24 @@ def _invoices_of(account, id):
 
 
 def _bill(account, customer, invoice):
-    id, status = invoice["id"], invoice["status"]
+    id, status, lines = invoice["id"], invoice["status"], invoice["lines"]["data"]
     intents = {each["payment"]["payment_intent"] for each in account.invoice_payments.naming(id)}
     disputes = (each for each in account.disputes.values() if each["payment_intent"] in intents)
     is_lost = any(each["status"] == "lost" for each in disputes)
+    is_update = invoice["billing_reason"] == "subscription_update"
     return Bill(
         id=id,
         status=status,
+        created_at=invoice["created"],
         due_at=invoice["due_date"] or invoice["created"],
-        begins_at=max(line["period"]["start"] for line in invoice["lines"]["data"]),
-        asked=invoice["amount_due"],
-        received=0 if is_lost else invoice["amount_paid"],
+        begins_at=max(line["period"]["start"] for line in lines),
         paid_at=invoice["status_transitions"]["paid_at"],
+        received=0 if is_lost else invoice["amount_paid"],
         is_lost=is_lost,
         has_failed=status != "paid" and invoice["attempt_count"] > 0,
+        is_under_way=any(account.payment_intents[e]["status"] == "processing" for e in intents),
         is_first=invoice["billing_reason"] == "subscription_create",
-        is_for_a_change=invoice["billing_reason"] == "subscription_update"
-        and all(map(_is_proration, invoice["lines"]["data"])),
+        is_for_a_period=not (is_update and all(map(_is_proration, lines))),
         is_on_terms=invoice["collection_method"] == "send_invoice",
         is_waived=status == "void" or id in customer.free_bills,
     )

@@ -4,6 +4,7 @@ Each action is about the customer's newest live subscription.
 """
 
 from contextlib import suppress
+from math import inf
 
 from billhook.simulator.account.records import Impossible
 from billhook.simulator.account.subscriptions import Start
@@ -87,11 +88,14 @@ class Subscriber(Customer):
 
     def pause_or_resume_collection(self, user, variant):
         for each in self._live()[-1:]:
-            behavior = ("mark_uncollectible", "mark_uncollectible", "void")[variant % 3]
-            if each["status"] == "active" or each["pause_collection"]:
+            if each["pause_collection"]:
+                self.account.pause_collection(each["id"], None)
+                self.free_until[each["id"]] = self.account.now(self.id)
+            elif each["status"] == "active":
                 self.account.pause_collection(
-                    each["id"], None if each["pause_collection"] else behavior
+                    each["id"], "mark_uncollectible" if variant % 3 else "void"
                 )
+                self.free_until[each["id"]] = inf
 
     def charge_back(self, user, variant):
         """Dispute the newest bill that was paid, or the one before it, or move that dispute on."""

@@ -289,6 +289,58 @@ def test_a_grant_is_over_after_its_days_whatever_the_portal_did(billhook, ends_t
     assert (bought.active, bought.granted) == (True, False)
 
 
+def undone_grant(world):
+    """One whose end was undone, and that has renewed for nothing under its coupon."""
+    account = world.account
+    customer, id = grant(world)
+    free = {"applies_to": {"products": ["prod_pro"]}, "duration": "forever", "percent_off": 100}
+    offer = {"coupon": account.create_coupon(**free), "promotion_code": None}
+    account.update_subscription(id, discounts=account.redeem([offer], customer, subscription=id))
+    account.keep_subscription(id)
+    days_pass(world, 8)
+    assert not world.user("u_1").active
+    return id
+
+
+def test_switching_an_ended_grant_to_another_plan_gives_nothing_until_it_is_paid(world):
+    id = undone_grant(world)
+    world.account.portal_change(id, "team", proration="none")
+    world.play()
+    assert not world.user("u_1").active
+
+    days_pass(world, 31)
+    assert world.user("u_1").plans == {"team": 1}
+
+
+def test_a_period_that_was_paid_for_outlasts_a_switch_back_to_the_granted_plan(world):
+    id = undone_grant(world)
+    world.account.portal_change(id, "team", proration="none")
+    days_pass(world, 31)
+    world.account.portal_change(id, "pro", proration="none")
+    world.play()
+    assert world.user("u_1").plans == {"pro": 1}
+
+    days_pass(world, 31)
+    assert not world.user("u_1").active
+
+
+def test_a_declined_sign_up_that_is_written_off_is_never_granted(world):
+    signup = world.account.subscribe(metadata={"user_id": "u_1"}, outcome="declined")
+    world.play()
+    world.account.mark_uncollectible(signup.invoice)
+    for event in sorted(world.stripe.take_events(), key=lambda each: each.type):
+        world.play([event])
+    assert (withheld(world, signup), world.flips("u_1")) == ("first_payment_failed", [])
+
+
+def test_writing_off_a_payment_that_was_never_confirmed_is_no_recovery(world):
+    invoice = world.account.renew(monthly(world).subscription, outcome="action_required")
+    world.play()
+    world.account.mark_uncollectible(invoice)
+    world.play()
+    assert world.announced("subscription.recovered") == []
+
+
 def test_a_renewal_takes_two_reads_at_most(world):
     signup = monthly(world)
     for direction in (1, -1):

@@ -103,7 +103,7 @@ def _recoveries(states):
     """How often it came out of arrears by anything but a write-off."""
     count, is_in_arrears = 0, False
     for each in states:
-        if each.status in IN_ARREARS:
+        if each.status in IN_ARREARS or each.standing.is_overdue:
             is_in_arrears = True
         elif is_in_arrears and each.status == "active" and not each.standing.is_written_off:
             count, is_in_arrears = count + 1, False
@@ -116,7 +116,7 @@ def _has_paid_up(history, id, since):
         return False
     is_paid = history.present.sales[states[-1].invoice].status == "paid"
     is_plain = all(each.gives_access and not each.standing.is_written_off for each in states)
-    return is_paid and is_plain
+    return is_paid and is_plain and not history.account.subscriptions[id]["pause_collection"]
 
 
 def _states(ledger, id):

@@ -130,10 +130,11 @@ def g4_a_trials_end_is_announced(ledger):
 def _is_between_customers(ledger, user, active):
     """Whether a flip is true of each of a user's customers, only not at one moment.
 
-    That is a documented limit if the lists in which billhook looks for them fail or are too short.
+    That is a documented limit if the lists in which billhook looks for them fail or are too short,
+    or if a deploy takes a lifetime deal away, since the review then goes by the stored rows alone.
     """
     history = ledger.history
-    if ledger.sees_all_sources:
+    if ledger.sees_all_sources and len(set(history.settings.sells_for_life)) == 1:
         return False
     recent = [moment.grants for moment in history.moments[history.last_rest :]]
     sources = {each.source for grants in recent for each in grants if user in each.users}
@@ -170,7 +171,8 @@ def _has_left(history, user):
 
 
 def _lists_older_access(history, row):
-    return any(e["status"] in ACTIVE and history.is_older(id) for id, e in listed(row).items())
+    older = (each for id, each in listed(row).items() if history.is_older(id))
+    return any(each["status"] in ACTIVE and not each["withheld"] for each in older)
 
 
 def _has_only_ever_had_older_access(ledger, user):
