@@ -1,6 +1,8 @@
 """A WSGI app on loopback, for as long as a `with` block lasts.
 
 It keeps connections open, as AWS and Stripe do. The servers of werkzeug and wsgiref close each one.
+waitress changes the case of headers, and so of an app's S3 metadata. cheroot cannot be stopped
+while a request hangs.
 """
 
 import io
