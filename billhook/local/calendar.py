@@ -39,7 +39,7 @@ class Calendar:
         account, has_skipped = self._stripe.platform, False
         while left:
             step = min(left, STEP)
-            if has_skipped and account.acts_within(step.total_seconds()):
+            if has_skipped and account.next_due_at() <= account.now() + step.total_seconds():
                 self.run_schedule()
             made = len(self._stripe.events)
             self._clock.skipped += step

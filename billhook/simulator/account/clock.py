@@ -1,5 +1,6 @@
 """What Stripe does by itself as time passes: notices, renewals, retries and ends."""
 
+import math
 from collections.abc import Callable, Iterator
 from functools import partial
 from operator import itemgetter
@@ -61,9 +62,9 @@ class Clock(Portal):
                 act()
 
     @atomic
-    def acts_within(self, seconds: float) -> bool:
-        """Whether anything falls due in this much of the account's time."""
-        return any(at <= self.now() + seconds for at, _ in self._due(None))
+    def next_due_at(self) -> float:
+        """When Stripe next does something by itself, test clocks aside. Infinity if never."""
+        return min((at for at, _ in self._due(None)), default=math.inf)
 
     @atomic
     def hear_from_banks(self) -> None:
