@@ -231,6 +231,17 @@ def test_a_direct_change_splits_a_phase_and_the_next_overwrites_it(account, cloc
     assert shop.billed(subscription)[-1] == ("paid", 500)
 
 
+def test_other_phases_are_previewed_and_not_kept(shop):
+    subscription, previews = shop.subscribe(), shop.v1.invoices
+    made = schedule(shop, subscription, {"items": [{"price": shop.price(500)}]})
+    present = made.current_phase.to_dict() | {"items": [{"price": item(subscription).price.id}]}
+    other = {"schedule_details": {"phases": [present, {"items": [{"price": shop.price(700)}]}]}}
+    assert previews.create_preview({"schedule": made.id} | other).total == 700
+    assert previews.create_preview({"schedule": made.id}).total == 500
+    with refused("not simulated"):
+        previews.create_preview({"customer": subscription.customer} | other)
+
+
 def test_the_next_phase_drops_a_pending_update(account, clock, shop):
     subscription = shop.subscribe()
     same = {"items": [{"price": item(subscription).price.id}]}

@@ -6,7 +6,8 @@ from billhook.simulator.account.objects import ENDED
 from billhook.simulator.account.previews import as_preview
 from billhook.simulator.api.expansion import expanded
 from billhook.simulator.api.form import Form
-from billhook.simulator.api.resources import subscriptions
+from billhook.simulator.api.parameters import not_simulated
+from billhook.simulator.api.resources import subscription_schedules, subscriptions
 from billhook.simulator.api.writes import Writes
 from billhook.simulator.events import Json
 from billhook.simulator.wire import ApiError, Call
@@ -14,7 +15,8 @@ from billhook.simulator.wire import ApiError, Call
 writes = Writes("invoice")
 
 _UNPLAYED = (
-    *("invoice_items", "schedule_details"),
+    "invoice_items",
+    *(f"schedule_details.{name}" for name in subscription_schedules.UNPLAYED),
     *(
         f"subscription_details.{name}"
         for name in ("items.discounts", "pause", "resume_at", "start_date")
@@ -25,6 +27,8 @@ _UNPLAYED = (
 @writes.on("POST /v1/invoices/create_preview", "InvoiceCreatePreview", unplayed=_UNPLAYED)
 def create(call: Call, form: Form) -> Json:
     form.at_most_one("schedule", "subscription")
+    if form["schedule_details"] and not form["schedule"]:
+        raise not_simulated("schedule_details", "without a schedule")
     form.choice("preview_mode", "next")
     form.nested("customer_details").choice("tax_exempt", "none")
     subscription = _subscription(call, form)
@@ -40,7 +44,12 @@ def create(call: Call, form: Form) -> Json:
     customer = customer or twin.create_customer()
     details = form.nested("subscription_details").given | form.pick("automatic_tax", "discounts")
     if subscription:
-        invoice = _next_invoice(tried, Form(details, "subscription_details"), subscription["id"])
+        invoice = _next_invoice(
+            tried,
+            Form(details, "subscription_details"),
+            form.nested("schedule_details"),
+            subscription["id"],
+        )
     elif "items" in details:
         invoice = _first_invoice(tried, details | form.pick("currency") | {"customer": customer})
     else:
@@ -59,12 +68,14 @@ def _subscription(call: Call, form: Form) -> Json | None:
     return call.named("subscription", form, "subscription") if form["subscription"] else None
 
 
-def _next_invoice(call: Call, form: Form, id: str) -> Json | None:
+def _next_invoice(call: Call, form: Form, schedule_form: Form, id: str) -> Json | None:
     """The invoice that a change makes at once, or else the next renewal's."""
     twin, subscription = call.live, call.live.subscriptions[id]
     before = subscription["latest_invoice"]
     if subscription["status"] in ENDED:
         return None
+    if schedule_form.given:
+        subscription_schedules.update(call, schedule_form, subscription["schedule"])
     if form["cancel_now"]:
         twin.end_subscription(id, prorate=form["proration_behavior"] != "none", invoice_now=True)
     elif form.given:

@@ -17,7 +17,7 @@ from billhook.simulator.wire import Call
 
 writes = Writes("subscription_schedule")
 
-_UNPLAYED = ("default_settings", "phases.add_invoice_items", "phases.items.discounts")
+UNPLAYED = ("default_settings", "phases.add_invoice_items", "phases.items.discounts")
 
 
 @writes.on("POST /v1/subscription_schedules", "SubscriptionScheduleCreate")
@@ -29,7 +29,7 @@ def create(call: Call, form: Form) -> str:
     return call.live.create_schedule(call.named("subscription", form, "from_subscription")["id"])
 
 
-@writes.on("POST /v1/subscription_schedules/<id>", "SubscriptionScheduleUpdate", unplayed=_UNPLAYED)
+@writes.on("POST /v1/subscription_schedules/<id>", "SubscriptionScheduleUpdate", unplayed=UNPLAYED)
 def update(call: Call, form: Form, id: str) -> str:
     schedule = _active(call, id)
     fields = form.edits(schedule)
