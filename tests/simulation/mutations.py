@@ -19,7 +19,7 @@ from billhook import spending
 from billhook.allowances import ledger, terms
 from billhook.balances import Spend
 from billhook.errors import Contention
-from billhook.formats.rows import OrderRow, Story
+from billhook.formats.rows import LONG_AGO, OrderRow, Story
 from billhook.formats.usage import Entry
 from billhook.functions.reconciler.review import Review
 from billhook.models import Subscription
@@ -30,10 +30,13 @@ from billhook.rules import (
     fences,
     invoices,
     lifecycle,
+    lookup_keys,
     orders,
     owners,
     packs,
     sales,
+    standing,
+    subscriptions,
 )
 from billhook.spending import Call
 from billhook.store import state, usage
@@ -299,6 +302,69 @@ def pass_on_a_renewals_notice_to_one_who_has_canceled(wrap):
     @wrap(lifecycle, "_announced_renewal")
     def _(real, row, context):
         return real(with_fields(row, ends_at=None), context)
+
+
+# Paying and plans
+
+
+def take_a_bounced_debit_for_a_payment(wrap):
+    @wrap(standing, "_is_failed_first_payment")
+    def _(real, *arguments):
+        return False
+
+
+def keep_a_subscription_after_a_lost_dispute(wrap):
+    @wrap(standing, "_has_lost_its_payment")
+    def _(real, *arguments):
+        return False
+
+
+def wait_for_a_payment_for_ever(wrap):
+    @wrap(standing, "_is_long_unpaid")
+    def _(real, before, owed, now):
+        return real(before, owed, LONG_AGO)
+
+
+def give_lost_access_back_on_a_write_off(wrap):
+    @wrap(standing, "_is_long_unpaid")
+    def _(real, before, owed, now):
+        return real(None, owed, now)
+
+
+def let_a_grant_run_as_long_as_its_subscription(wrap):
+    @wrap(standing, "_is_past_its_grant")
+    def _(real, *arguments):
+        return False
+
+
+def take_paused_collection_for_arrears(wrap):
+    @wrap(standing, "_is_owed")
+    def _(real, bill, *arguments):
+        return bill.status in ("open", "uncollectible")
+
+
+def notice_arrears_only_at_an_event(wrap):
+    @wrap(standing, "is_due")
+    def _(real, *arguments):
+        return False
+
+
+def take_a_price_without_a_key_for_no_plan(wrap):
+    @wrap(lookup_keys, "former_key")
+    def _(real, *arguments):
+        return None
+
+
+def announce_a_user_only_when_access_flips(wrap):
+    @wrap(access, "_holds_otherwise")
+    def _(real, *arguments):
+        return False
+
+
+def tell_a_payer_that_their_grant_ends(wrap):
+    @wrap(subscriptions, "is_spare_grant")
+    def _(real, *arguments):
+        return False
 
 
 # Allowances

@@ -73,10 +73,12 @@ class Paying:
 
     def arrears(self):
         yield self.do(self.choice(["check_out", "check_out", "subscribe_on_terms"]))
-        if self.chance(1 / 4):
-            yield self.do("pause_or_resume_collection")
-        for days in (31, 31, 35):
-            yield self.month(DECLINED, days)
+        if self.chance(1 / 3):
+            yield self.do("pause_or_resume_collection", 1)
+        # Without a renewal at the end, no event comes when the seller's patience runs out.
+        last = self.choice([self.month(DECLINED, 35), [Pass(35)]])
+        for month in (self.month(DECLINED), self.month(DECLINED), last):
+            yield month
             if self.chance(1 / 4):
                 yield self.do(self.choice(BILLING[3:]))
         yield self.choice([self.do("pay_a_bill"), self.do("be_written_off"), []])

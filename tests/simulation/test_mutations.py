@@ -11,6 +11,7 @@ from tests.simulation.invariants import (
     lifecycle,
     money,
     payers,
+    plans,
     sales,
     stories,
     subscriptions,
@@ -24,6 +25,7 @@ USERS_FALSE_FLIP = stories.g5_a_users_access_flips_only_as_in_stripe
 LOCKED_OUT = access.g4_whoever_paid_has_access
 FOR_LIFE = access.g4_whoever_bought_for_life_has_access
 FEATURES = access.g4_features_are_those_paid_for
+NOT_AS_PAID = access.g4_access_follows_the_money
 NO_USER = payers.g4_each_sale_has_its_user
 OVERSPENT = allowances.nobody_uses_more_than_they_were_owed
 SHORTCHANGED = allowances.nobody_is_refused_what_they_have_left
@@ -60,9 +62,9 @@ DESIGNS = [
     (mutations.let_an_import_flip_access_in_silence, stories.g3_a_users_flip_is_announced, 65),
     (mutations.import_a_lifetime_order_without_its_refunds, USERS_FALSE_FLIP, 44),
     (mutations.leave_rows_as_the_old_settings_made_them, FOR_LIFE, 41),
-    (mutations.erase_only_what_is_stored, erasure.an_erased_user_is_not_written_back, 52),
+    (mutations.erase_only_what_is_stored, erasure.an_erased_user_is_not_written_back, 48),
     (mutations.erase_what_is_bought_afterwards_too, NO_USER, 7),
-    (mutations.begin_an_erased_ids_versions_again, stories.a_users_version_goes_on_rising, 52),
+    (mutations.begin_an_erased_ids_versions_again, stories.a_users_version_goes_on_rising, 47),
     (mutations.take_the_authorised_amount_as_paid, money.g4_each_payers_money_adds_up, 19),
     (mutations.announce_only_an_invoices_first_credit, money.g4_the_last_credit_is_announced, 179),
     (
@@ -71,11 +73,29 @@ DESIGNS = [
         1,
     ),
     (mutations.tell_a_story_only_at_first_sight, lifecycle.g4_a_subscriptions_story_is_told, 9),
-    (mutations.take_a_change_of_seats_for_none, lifecycle.g4_a_subscriptions_story_is_told, 0),
+    (mutations.take_a_change_of_seats_for_none, lifecycle.g4_a_subscriptions_story_is_told, 2),
     (
         mutations.pass_on_a_renewals_notice_to_one_who_has_canceled,
         lifecycle.only_true_moments_are_announced,
-        0,
+        20,
+    ),
+    (mutations.take_a_bounced_debit_for_a_payment, NOT_AS_PAID, 35),
+    (mutations.keep_a_subscription_after_a_lost_dispute, NOT_AS_PAID, 15),
+    (mutations.wait_for_a_payment_for_ever, NOT_AS_PAID, 30),
+    (mutations.give_lost_access_back_on_a_write_off, NOT_AS_PAID, 45),
+    (mutations.let_a_grant_run_as_long_as_its_subscription, NOT_AS_PAID, 25),
+    (mutations.take_paused_collection_for_arrears, NOT_AS_PAID, 37),
+    (mutations.notice_arrears_only_at_an_event, NOT_AS_PAID, 30),
+    (
+        mutations.take_a_price_without_a_key_for_no_plan,
+        plans.g4_each_user_holds_the_plans_paid_for,
+        12,
+    ),
+    (mutations.announce_a_user_only_when_access_flips, plans.g4_an_apps_column_ends_right, 2),
+    (
+        mutations.tell_a_payer_that_their_grant_ends,
+        lifecycle.a_payer_is_not_told_that_their_grant_ends,
+        12,
     ),
     (mutations.check_the_balance_and_then_count, OVERSPENT, 83),
     (mutations.refuse_a_spend_that_meets_another, SHORTCHANGED, 3),
