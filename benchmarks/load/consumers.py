@@ -8,8 +8,8 @@ from unittest.mock import patch
 
 from benchmarks.design import Design
 from benchmarks.pollers import QueuePoller
+from billhook.bulk import read_ahead
 from billhook.functions.consumer import backoff, lanes
-from billhook.sync import read_ahead
 
 COPIES = 4, 2
 """For the live queue and for the bulk queue."""

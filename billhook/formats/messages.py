@@ -11,13 +11,18 @@ from msgspec.structs import replace
 from billhook.errors import UnreadableMessage
 from billhook.formats.claims import Claim
 from billhook.formats.events import AccountPath, Event, Id
-from billhook.formats.routes import CAPTURE, HISTORY_PREFIX, REPAIR, REVIEW_PREFIX, ROUTES, UPCOMING
+from billhook.formats.routes import (
+    CAPTURE,
+    HISTORY_PREFIX,
+    REPAIR,
+    REVIEW_PREFIX,
+    ROUTES,
+    News,
+    ObjectKind,
+    Route,
+)
 
 FORMAT = 1
-RENEWAL_TYPES = (
-    *("customer.subscription.updated", "invoice.paid", "invoice.sent"),
-    *("payment_intent.processing", "payment_intent.succeeded"),
-)
 MAX_PAYLOAD_BYTES = 200_000
 """As a JSON string. The message then fits any SQS queue, and the log row DynamoDB's 400 KB."""
 BULK_READ = "billhook.bulk_read"
@@ -138,13 +143,24 @@ class Message(Struct, frozen=True, kw_only=True, omit_defaults=True):
             message = msgspec.json.decode(body, type=cls)
         except (msgspec.DecodeError, RecursionError):
             raise UnreadableMessage("The message is not one of billhook's.") from None
-        route = ROUTES.get(message.type)
-        if route and route.needs_object and not message.object_id:
+        if message.route and message.route.needs_object and not message.object_id:
             raise UnreadableMessage("The message names no object.")
         return message
 
     def encode(self) -> str:
         return msgspec.json.encode(self).decode()
+
+    @property
+    def route(self) -> Route | None:
+        return ROUTES.get(self.type)
+
+    def says(self, kind: ObjectKind, *news: News) -> bool:
+        return self.route is not None and self.route.says(kind, *news)
+
+    @property
+    def is_repair(self) -> bool:
+        """Whether the sweep sent it, having found that a stored subscription differs."""
+        return self.type in (REPAIR, BULK_READ)
 
     @property
     def is_from_stripe(self) -> bool:
@@ -155,14 +171,14 @@ class Message(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def may_be_renewal(self) -> bool:
         """Whether it can be an ordinary renewal's event. A thin one does not say that it is not."""
         is_ruled_out = self.claim is not None and self.claim.renewed_at is None
-        return self.is_from_stripe and self.type in RENEWAL_TYPES and not is_ruled_out
+        is_of_renewals = self.route is not None and self.route.backlog == "renewal"
+        return self.is_from_stripe and is_of_renewals and not is_ruled_out
 
     @property
     def can_wait(self) -> bool:
         """Whether it tells of an end or of a later renewal, which no payer is waiting for."""
         has_stopped = self.claim is not None and self.claim.status in ("unpaid", "paused")
-        is_ending = has_stopped or self.type.endswith((".deleted", ".paused"))
-        return (is_ending and self.type.startswith("customer.")) or self.type == UPCOMING
+        return has_stopped or (self.route is not None and self.route.backlog == "can_wait")
 
     def with_payload(self, body: bytes) -> Self:
         text = body.decode(errors="replace")

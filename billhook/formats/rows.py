@@ -356,7 +356,7 @@ ROW_KINDS: dict[type, Kind] = {
 }
 OWNED_KINDS: dict[Kind, type[OwnedRow]] = {ROW_KINDS[each]: each for each in get_args(OwnedRow)}
 
-Outcome = Literal["applied", "unchanged", "covered", "failed", "dead", "discarded"]
+EventOutcome = Literal["applied", "unchanged", "covered", "failed", "dead", "discarded"]
 
 
 class Failure(Struct, frozen=True, kw_only=True):
@@ -369,7 +369,7 @@ class EventRow(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What became of an event. With `processed_at` it is the mark, and nothing replaces it."""
 
     message: Message
-    outcome: Outcome
+    outcome: EventOutcome
     attempts: int
     processed_at: datetime | None = None
     duplicates: int = 0

@@ -11,7 +11,7 @@ import msgspec
 from billhook.changes import SCHEMA_VERSION, Cause, Change
 from billhook.formats.catalog import Catalog
 from billhook.formats.claims import Claim
-from billhook.formats.routes import HISTORY_PREFIX, REVIEW_PREFIX
+from billhook.formats.routes import ROUTES, News, ObjectKind, Route
 from billhook.formats.rows import LONG_AGO
 from billhook.formats.schema import RULES, short_digest
 from billhook.formats.settings import SyncSettings
@@ -68,6 +68,10 @@ class Context:
     claim: Claim | None = None
 
     @property
+    def route(self) -> Route | None:
+        return ROUTES.get(self.cause.event_type)
+
+    @property
     def is_from_stripe(self) -> bool:
         return self.cause.source in ("webhook", "catch_up")
 
@@ -79,16 +83,30 @@ class Context:
     @property
     def is_import(self) -> bool:
         """Whether it stores past sales, and leaves any news of them to their own events."""
-        return self.cause.event_type.startswith((HISTORY_PREFIX, REVIEW_PREFIX))
+        return self.route is not None and self.route.is_import
 
     @property
     def is_news(self) -> bool:
         """Whether the event is from billhook's time."""
         return self.happened_at >= self.policy.announce_from
 
-    def is_about(self, object_id: str, *types: str) -> bool:
-        """Return whether the event names this object and, if any are given, has one of `types`."""
-        return self.object_id == object_id and (not types or self.cause.event_type in types)
+    def says(self, kind: ObjectKind, *news: News) -> bool:
+        """Return whether the event has this news of any object of this kind."""
+        return self.route is not None and self.route.says(kind, *news)
+
+    def is_about(self, object_id: str, *news: News) -> bool:
+        """Return whether the event names this object and, if any is given, has this `news`."""
+        has_news = not news or (self.route is not None and self.route.news in news)
+        return self.object_id == object_id and has_news
+
+    def claimed_status(self, *kinds: ObjectKind) -> str | None:
+        """Return the status that the event gives its object, if that is of one of these kinds."""
+        route, claim = self.route, self.claim
+        if not (route and route.object in kinds and self.object_id):
+            return None
+        # The stages of a session, an intent and a charge are not Stripe's own statuses.
+        is_stated = claim and route.object not in ("session", "intent", "charge")
+        return (claim.status if claim and is_stated else None) or route.implies
 
     def change(
         self, kind: type[AnyChange], type: str, *, subject: str, fact: str, **fields: Any

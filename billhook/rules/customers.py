@@ -103,7 +103,7 @@ def trial_awaits_user(known: Known, fresh: Fresh, context: Context) -> bool:
     """
     found, now = owners_of(known, fresh, context), fresh.span.began_at
     return any(
-        context.is_about(each.id, subscriptions.TRIAL_WILL_END)
+        context.is_about(each.id, "trial_ending")
         and not getattr(found[each.id], "user_id", None)
         and now < each.created_at + owners.COMPLETION
         and not owners.is_search_over(each, fresh.evidence, now)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from billhook.formats.routes import News
 from billhook.formats.rows import Commit, InvoiceRow
 from billhook.models import Invoice
 from billhook.rules import erasures, purchases, sales
@@ -14,14 +15,10 @@ from billhook.rules.context import ONLY_ONCE, Context
 from billhook.rules.erasures import Erasures
 from billhook.rules.sales import AfterSale, Fact
 
-PAID = "invoice.paid"
-PAYMENT_FAILED = "invoice.payment_failed"
-ACTION_REQUIRED = "invoice.payment_action_required"
-
-_BY_STATUS = {
-    "paid": ("invoice.paid", (PAID, PAYMENT_FAILED)),
-    "void": ("invoice.voided", ("invoice.voided",)),
-    "uncollectible": ("invoice.uncollectible", ("invoice.marked_uncollectible",)),
+_BY_STATUS: dict[str, tuple[str, tuple[News, ...]]] = {
+    "paid": ("invoice.paid", ("paid", "payment_failed")),
+    "void": ("invoice.voided", ("voided",)),
+    "uncollectible": ("invoice.uncollectible", ("written_off",)),
 }
 """The change that announces a status, and the events that make it news."""
 
@@ -80,7 +77,7 @@ def _has_news_of_credit(stored: InvoiceRow | None, row: InvoiceRow, context: Con
     if row.credit_announced is not None:
         return row.amount_credited != row.credit_announced
     is_new = stored is None and row.created_at >= context.policy.announce_from
-    is_own = context.cause.event_type.startswith("credit_note.") and context.is_news
+    is_own = context.says("credit_note", "credited", "credit_voided") and context.is_news
     has_credit = bool(row.amount_credited or (stored and stored.amount_credited))
     return has_credit and (is_own or is_new)
 
@@ -89,7 +86,7 @@ def _facts(fresh: Fresh, stored: InvoiceRow | None, context: Context) -> Iterato
     invoice, fields = fresh.invoice, {"subscription_status": fresh.subscription_status}
     if invoice.status in _BY_STATUS:
         type, events = _BY_STATUS[invoice.status]
-        untracked = stored is not None and stored.status_untracked and type != PAID
+        untracked = stored is not None and stored.status_untracked and type != "invoice.paid"
         seen = untracked or (stored is not None and stored.status == invoice.status)
         novelty = sales.novelty(
             seen=seen, changed=bool(stored), since=fresh.status_since, context=context
@@ -97,9 +94,9 @@ def _facts(fresh: Fresh, stored: InvoiceRow | None, context: Context) -> Iterato
         yield Fact(type, ONLY_ONCE, novelty, context.is_about(invoice.id, *events), fields)
     elif invoice.status == "open":
         # It reads the same while a bank debit is under way, so only an event tells of these.
-        if invoice.attempt_count and context.is_about(invoice.id, PAYMENT_FAILED):
-            yield Fact(PAYMENT_FAILED, _attempt(invoice), "new", True, fields)
-        if context.is_about(invoice.id, ACTION_REQUIRED):
+        if invoice.attempt_count and context.is_about(invoice.id, "payment_failed"):
+            yield Fact("invoice.payment_failed", _attempt(invoice), "new", True, fields)
+        if context.is_about(invoice.id, "action_required"):
             yield Fact("invoice.action_required", ONLY_ONCE, "new", True, fields)
 
 

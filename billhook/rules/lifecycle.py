@@ -6,14 +6,12 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from billhook.formats.routes import UPCOMING
 from billhook.formats.rows import Story, SubscriptionRow
 from billhook.models import SubscriptionSummary
 from billhook.rules.context import ONLY_ONCE, Context
 from billhook.rules.standing import ARREARS_STATUSES
 
 KEPT_ENDINGS = 20
-UPDATED = "customer.subscription.updated"
 
 
 class Moment(NamedTuple):
@@ -86,7 +84,7 @@ def _knew_its_end(before: SubscriptionRow | None, row: SubscriptionRow, context:
     """At the first sight of an older subscription, only its own event makes a planned end news."""
     if before:
         return before.ends_at == row.ends_at
-    return not context.is_about(row.id, UPDATED)
+    return not context.is_about(row.id, "updated")
 
 
 def _plan(subscription: SubscriptionSummary) -> set[tuple[str, int | None]]:
@@ -100,7 +98,9 @@ def _announced_renewal(row: SubscriptionRow, context: Context) -> datetime | Non
         for each in row.items
         if each.current_period_end and each.current_period_start
     ]
-    if not (context.is_about(row.id, UPCOMING) and context.is_news and row.active and periods):
+    if not (
+        context.is_about(row.id, "renewal_near") and context.is_news and row.active and periods
+    ):
         return None
     renews_at, began_at = min(periods)
     if row.collection_paused or (row.ends_at and row.ends_at <= renews_at):

@@ -11,7 +11,6 @@ from billhook.rules.access import User
 from billhook.rules.context import ONLY_ONCE, Context
 from billhook.rules.sales import AfterSale, Fact
 
-PAID_LATER = "checkout.session.async_payment_succeeded"
 # A failure that only an event told of does not show in a later read, and must not be undone by it.
 _PROGRESS = ("pending", "failed", "paid")
 
@@ -59,7 +58,7 @@ def _paid_late_at(row: OrderRow, stored: OrderRow | None, context: Context) -> d
     """No read tells when a bank debit settled: its event does, or else the sight of it."""
     if row.status != "paid" or context.is_import:
         return row.paid_at
-    if context.is_about(row.id, PAID_LATER) and context.happened_at > LONG_AGO:
+    if context.is_about(row.id, "paid") and context.happened_at > LONG_AGO:
         return context.happened_at
     return context.now if stored and stored.status != "paid" else row.paid_at
 

@@ -14,7 +14,6 @@ from billhook.formats.rows import InvoiceRow, OrderRow
 from billhook.models import Dispute, DisputeOutcome, Refund
 from billhook.rules.context import Context
 
-DISPUTE_CREATED = "charge.dispute.created"
 MAX_NEWS = 20
 _GRAVEST_FIRST: tuple[DisputeOutcome, ...] = ("open", "lost", "won")
 
@@ -158,7 +157,7 @@ def _dispute_facts(
     for dispute in disputes:
         id, since, fields = dispute.id, dispute.created_at, {"dispute": dispute}
         opened = novelty(seen=id in known, changed=False, since=since, context=context)
-        yield Fact("dispute.opened", id, opened, context.is_about(id, DISPUTE_CREATED), fields)
+        yield Fact("dispute.opened", id, opened, context.is_about(id, "created"), fields)
         if dispute.outcome != "open":
             seen = known.get(id) == dispute.outcome
             closed = novelty(seen=seen, changed=id in known, since=since, context=context)

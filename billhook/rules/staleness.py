@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from billhook.formats import claims
-from billhook.formats.routes import ROUTES, ObjectKind
+from billhook.formats.routes import ObjectKind
 from billhook.formats.rows import Commit, CustomerRow, SaleRow, SubscriptionRow
 from billhook.models import Invoice, SubscriptionSummary
 from billhook.rules import erasures
@@ -13,7 +13,6 @@ from billhook.rules.access import User
 from billhook.rules.context import Context
 from billhook.rules.customers import Known
 from billhook.rules.fences import CLOCK_SKEW
-from billhook.rules.invoices import PAYMENT_FAILED
 from billhook.rules.sales import AfterSale
 
 RETRY_SECONDS = (3, 10, 30, 90, 240)
@@ -63,19 +62,9 @@ def _goes_back(kind: ObjectKind, id: str, status: str, stored: str | None) -> Do
     return Doubt(reason, retries=None) if _is_behind(kind, status, stored) else None
 
 
-def _claimed(context: Context, *kinds: ObjectKind) -> str | None:
-    """Return the status that the event gives its object, if that is of one of these kinds."""
-    route, claim = ROUTES.get(context.cause.event_type), context.claim
-    if not (route and route.object in kinds and context.object_id):
-        return None
-    # The stages of a session, an intent and a charge are not Stripe's own statuses.
-    is_stated = claim and route.object not in ("session", "intent", "charge")
-    return (claim.status if claim and is_stated else None) or route.implies
-
-
 def precedes_event(kind: ObjectKind, status: str, context: Context) -> Doubt | None:
     """Doubt a status of the event's object that cannot have followed the event."""
-    is_behind = _is_behind(kind, status, _claimed(context, kind))
+    is_behind = _is_behind(kind, status, context.claimed_status(kind))
     return Doubt(f"{context.object_id} reads as {status}.") if is_behind else None
 
 
@@ -92,7 +81,7 @@ def of_customer(
     found: Iterable[SubscriptionSummary], known: Known, context: Context, *, deleted: bool
 ) -> Doubt | None:
     doubts = [precedes_event("customer", "deleted" if deleted else "present", context)]
-    claimed = _claimed(context, "subscription")
+    claimed = context.claimed_status("subscription")
     for each in found:
         stored = known[each.id].status if each.id in known else None
         doubts.append(_goes_back("subscription", each.id, each.status, stored))
@@ -130,25 +119,31 @@ def of_news(
     for each in customer.subscriptions:
         if each.id in customer.unread_ids and not each.user_id and each.status != "incomplete":
             return Doubt(f"{each.id} may be from a Checkout that still reads as open.")
-    type, claimed = context.cause.event_type, context.claim.checksum if context.claim else None
+    claimed = context.claim.checksum if context.claim else None
+    is_of_features = context.says("customer", "features_changed")
     reason, shows = f"{context.object_id or customer.id} does not show its event.", True
-    if type.startswith("entitlements.") and customer.features is not None:
+    if is_of_features and customer.features is not None:
         shows = customer.deleted or claimed == claims.features_checksum(customer.features)
-    elif type == "customer.updated" and claimed is not None:
+    elif context.says("customer", "updated") and claimed is not None:
         shows = customer.metadata_checksum in (None, claimed)
     elif row and row.live:
-        shows = _claimed(context, "subscription") in (None, "incomplete", row.status)
-        if type == "customer.subscription.updated" and not row.erased:
+        shows = context.claimed_status("subscription") in (None, "incomplete", row.status)
+        if context.says("subscription", "updated") and not row.erased:
             # A thin event says only that something changed.
             has_changed = after_copy or row.synced_at > context.received_at - CLOCK_SKEW
             shows &= has_changed if claimed is None else claimed == claims.checksum(row)
     if shows or not context.is_from_stripe:
         return None
     # The sweep would not correct a customer without a live subscription, so that gets longer.
-    is_plain = claimed is not None or (type.startswith("entitlements.") and customer.features)
+    is_plain = claimed is not None or (is_of_features and customer.features)
     is_last_chance = is_plain and not customer.subscriptions
     # Other statuses come and go, but few subscriptions go back into a trial.
-    has_left_trial = _claimed(context, "subscription") in ("active", "past_due", "unpaid", "paused")
+    has_left_trial = context.claimed_status("subscription") in (
+        "active",
+        "past_due",
+        "unpaid",
+        "paused",
+    )
     if is_last_chance or (has_left_trial and row and row.status == "trialing"):
         return Doubt(reason)
     return if_recent(reason, context, customer.synced_at)
@@ -156,10 +151,10 @@ def of_news(
 
 def of_order(state: str, context: Context) -> Doubt | None:
     """Doubt a one-time payment, given the `CheckoutState` that it reads as."""
-    reason, claimed = f"The payment reads as {state}.", _claimed(context, "session", "intent")
-    if _claimed(context, "refund", "charge", "dispute"):
+    reason, claimed = f"The payment reads as {state}.", context.claimed_status("session", "intent")
+    if context.claimed_status("refund", "charge", "dispute"):
         claimed = "paid"
-    if state == "failed" and _claimed(context, "intent") == "pending":
+    if state == "failed" and context.claimed_status("intent") == "pending":
         # An intent reads the same before it is submitted as after it has failed.
         return if_recent(reason, context)
     return Doubt(reason) if _is_behind("session", state, claimed) else None
@@ -174,7 +169,7 @@ def of_invoice(stored: Invoice | None, found: Invoice, context: Context) -> Doub
         return Doubt(reason, retries=None)
     if doubt := _of_credit(stored, found, context):
         return doubt
-    if found.status != "open" or not context.is_about(found.id, PAYMENT_FAILED):
+    if found.status != "open" or not context.is_about(found.id, "payment_failed"):
         return precedes_event("invoice", found.status, context)
     claimed = context.claim.attempt_count if context.claim else None
     if attempts < (1 if claimed is None else claimed):
@@ -187,12 +182,12 @@ def of_invoice(stored: Invoice | None, found: Invoice, context: Context) -> Doub
 def _of_credit(stored: Invoice | None, found: Invoice, context: Context) -> Doubt | None:
     was, now = (stored.amount_credited or 0) if stored else 0, found.amount_credited or 0
     reason = f"{found.id} reads as credited with {now}."
-    is_voided = context.is_about(found.id, "credit_note.voided")
+    is_voided = context.is_about(found.id, "credit_voided")
     if now < was and not is_voided:
         # Only an open invoice's credit note can be voided.
         return Doubt(reason, None if stored and stored.status == "paid" else 2)
     has_news = now < was if is_voided else now > was
-    is_own = is_voided or context.is_about(found.id, "credit_note.created")
+    is_own = is_voided or context.is_about(found.id, "credited")
     return if_recent(reason, context) if is_own and not has_news else None
 
 

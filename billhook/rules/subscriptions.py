@@ -15,9 +15,8 @@ from billhook.rules.context import Context
 from billhook.rules.lifecycle import Moment
 from billhook.rules.steps import Write
 
-TRIAL_WILL_END = "customer.subscription.trial_will_end"
 TRIAL_NOTICE = timedelta(days=3, hours=1)
-"""Stripe sends that event three days ahead."""
+"""Stripe announces a trial's end three days ahead."""
 FAREWELLS = ("subscription.ending", "subscription.ended")
 COMPARED_FIELDS = (*SubscriptionSummary.__struct_fields__, "metadata")
 NOT_FROM_STRIPE = (
@@ -201,7 +200,7 @@ def _is_silent(
 
 def _trial_notice_is_due(row: SubscriptionRow, context: Context) -> bool:
     """Return whether the event announces this trial's end, which can be moved or cut short."""
-    if not (context.is_about(row.id, TRIAL_WILL_END) and row.status == "trialing"):
+    if not (context.is_about(row.id, "trial_ending") and row.status == "trialing"):
         return False
     if row.trial_end in (None, row.trial_notice_for):
         return False

@@ -14,7 +14,7 @@ from billhook.changes import Change
 from billhook.errors import ReadLags
 from billhook.formats import schema
 from billhook.formats.messages import Message
-from billhook.formats.rows import ChangeRow, EventRow, Failure, Kind, Outcome
+from billhook.formats.rows import ChangeRow, EventOutcome, EventRow, Failure, Kind
 from billhook.formats.schema import BLANK, BY_CUSTOMER, BY_DAY, BY_TYPE, Key
 from billhook.store.table import Row, Table, address, sortable
 
@@ -40,7 +40,7 @@ class Log:
     def change(self, account: str | None, change_id: str) -> ChangeRow | None:
         return self.table.get(Key("change", account, change_id), ChangeRow)
 
-    def record_failure(self, message: Message, failure: Failure, outcome: Outcome) -> EventRow:
+    def record_failure(self, message: Message, failure: Failure, outcome: EventOutcome) -> EventRow:
         """Add a failed attempt to the event's row, and return the row."""
         row = self._latest(message)
         if failure.cause == ReadLags.cause:

@@ -4,52 +4,51 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from billhook.errors import Contention
 from billhook.formats.bills import BillsRow
 from billhook.formats.rows import Commit, InvoiceRow, SubscriptionRow
 from billhook.rules import bills, standing
 from billhook.stripe import translate
-from billhook.sync.attempt import Attempt, retrying
+from billhook.sync.request import Request
 
 
-def load(attempt: Attempt, subscription_ids: Iterable[str]) -> dict[str, BillsRow]:
+def load(request: Request, subscription_ids: Iterable[str]) -> dict[str, BillsRow]:
     """Return the bills of each of these subscriptions, which may be none."""
     ids = list(subscription_ids)
-    stored = attempt.store.get_many(BillsRow, attempt.account, ids)
+    stored = request.store.get_many(BillsRow, request.account, ids)
     return {id: stored.get(id, BillsRow(id=id)) for id in ids}
 
 
-def with_bill(attempt: Attempt, commit: Commit) -> Commit:
+def with_bill(request: Request, commit: Commit) -> Commit:
     """Add to an invoice's commit what it changes of its subscription's bills."""
     invoice = commit.subject
     assert isinstance(invoice, InvoiceRow)
-    stored = load(attempt, filter(None, [invoice.subscription_id]))
+    stored = load(request, filter(None, [invoice.subscription_id]))
     return commit._replace(bills=_changed(stored.values(), [invoice]))
 
 
-def add_stored(attempt: Attempt, invoices: list[InvoiceRow]) -> list[str]:
+def add_stored(request: Request, invoices: list[InvoiceRow]) -> list[str]:
     """Give live subscriptions any of these bills that they lack. Return `outdated_customers`."""
-    live = _live_subscriptions(attempt, invoices)
+    live = _live_subscriptions(request, invoices)
 
     def add() -> None:
-        for row in _changed(load(attempt, live).values(), invoices):
-            attempt.commit(Commit(bills=(row,)))
+        for row in _changed(load(request, live).values(), invoices):
+            request.commit(Commit(bills=(row,)))
 
-    retrying(add, Contention, attempt.clock)
-    return outdated_customers(attempt, invoices)
+    request.retrying(add)
+    return outdated_customers(request, invoices)
 
 
-def outdated_customers(attempt: Attempt, invoices: list[InvoiceRow]) -> list[str]:
+def outdated_customers(request: Request, invoices: list[InvoiceRow]) -> list[str]:
     """Return the customers to sync, because these stored invoices change their access."""
-    live, now = _live_subscriptions(attempt, invoices), attempt.clock.now()
-    billed = load(attempt, live)
+    live, now = _live_subscriptions(request, invoices), request.clock.now()
+    billed = load(request, live)
     outdated = (e for e in live.values() if standing.is_outdated(e, billed[e.id].bills, now))
     return sorted({each.customer_id for each in outdated})
 
 
-def _live_subscriptions(attempt: Attempt, invoices: list[InvoiceRow]) -> dict[str, SubscriptionRow]:
+def _live_subscriptions(request: Request, invoices: list[InvoiceRow]) -> dict[str, SubscriptionRow]:
     ids = filter(None, (each.subscription_id for each in invoices))
-    rows = attempt.store.get_many(SubscriptionRow, attempt.account, ids)
+    rows = request.store.get_many(SubscriptionRow, request.account, ids)
     return {id: row for id, row in rows.items() if row.live}
 
 
@@ -63,7 +62,7 @@ def _changed(stored: Iterable[BillsRow], invoices: list[InvoiceRow]) -> tuple[Bi
     return tuple(changed)
 
 
-def listed_invoices(attempt: Attempt, subscription_id: str) -> list[InvoiceRow]:
+def listed_invoices(request: Request, subscription_id: str) -> list[InvoiceRow]:
     """Read a subscription's newest invoices from Stripe, whether or not their events have come."""
-    began_at = attempt.clock.now()
-    return [translate.invoice(e, began_at) for e in attempt.stripe.invoices_of(subscription_id)]
+    began_at = request.clock.now()
+    return [translate.invoice(e, began_at) for e in request.stripe.invoices_of(subscription_id)]

@@ -7,7 +7,6 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from billhook.formats.messages import Message
-from billhook.formats.routes import ROUTES
 from billhook.formats.rows import CustomerRow
 from billhook.stripe.api import PLATFORM
 from billhook.stripe.reader import StripeReader
@@ -32,7 +31,7 @@ class Intake:
         return message
 
     def _is_own_account(self, message: Message) -> bool:
-        account, route = message.account, ROUTES.get(message.type)
+        account, route = message.account, message.route
         if own_id := self._own_id or self._found_own_id:
             return account == own_id
         # A restricted key may not read its account. But it sees only that account's objects.

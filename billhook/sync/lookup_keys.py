@@ -6,9 +6,7 @@ from typing import Self, TypeVar
 
 from msgspec.structs import replace
 
-from billhook.formats.messages import BULK_READ
 from billhook.formats.notes import noted_lookup_key
-from billhook.formats.routes import REPAIR
 from billhook.formats.rows import CustomerRow, InvoiceRow, OrderRow
 from billhook.models import Item, LineItem, Subscription
 from billhook.plans import Plans
@@ -16,39 +14,39 @@ from billhook.rules import lookup_keys
 from billhook.stripe import translate
 from billhook.stripe.api import Scope
 from billhook.stripe.prices import Prices
-from billhook.sync.attempt import Attempt
+from billhook.sync.request import Request
 
 Sale = TypeVar("Sale", OrderRow, InvoiceRow)
 
 
 def subscription_with_keys(
-    attempt: Attempt, found: Subscription, customer: CustomerRow
+    request: Request, found: Subscription, customer: CustomerRow
 ) -> Subscription:
     """Return a subscription with its items' former keys. A renewal reads nothing for that."""
     stored = (item for e in customer.subscriptions if e.id == found.id for item in e.items)
     known = {item.price_id: item.lookup_key for item in stored}
-    is_repair = attempt.message.type in (REPAIR, BULK_READ)
+    is_repair = request.message.is_repair
 
     def with_key(item: Item) -> Item:
         if item.lookup_key or known.get(item.price_id):
             return item
         key = noted_lookup_key(found.metadata, item.price_id)
         if not key and found.live and (is_repair or item.price_id not in known):
-            key = FormerKeys.of(attempt).find(item)
+            key = FormerKeys.of(request).find(item)
         return replace(item, lookup_key=key)
 
     return replace(found, items=tuple(map(with_key, found.items)))
 
 
-def sale_with_keys(attempt: Attempt, sale: Sale, *notes: Mapping[str, str] | None) -> Sale:
+def sale_with_keys(request: Request, sale: Sale, *notes: Mapping[str, str] | None) -> Sale:
     """Return a sale with its lines' former keys. `notes` are the metadata that may name them."""
 
     def with_key(line: LineItem) -> LineItem:
         if line.lookup_key or not line.price_id:
             return line
         key = next(filter(None, (noted_lookup_key(each, line.price_id) for each in notes)), None)
-        if not key and attempt.policy.plans.counts_sales:
-            key = FormerKeys.of(attempt).find(line)
+        if not key and request.policy.plans.counts_sales:
+            key = FormerKeys.of(request).find(line)
         return replace(line, lookup_key=key)
 
     return replace(sale, line_items=tuple(map(with_key, sale.line_items)))
@@ -63,8 +61,8 @@ class FormerKeys:
     plans: Plans
 
     @classmethod
-    def of(cls, attempt: Attempt) -> Self:
-        return cls(attempt.prices, attempt.scope, attempt.policy.plans)
+    def of(cls, request: Request) -> Self:
+        return cls(request.prices, request.scope, request.policy.plans)
 
     def find(self, priced: Item | LineItem) -> str | None:
         if not (priced.price_id and priced.product_id):

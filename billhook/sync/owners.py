@@ -8,53 +8,53 @@ from billhook.formats.rows import CustomerRow
 from billhook.rules import owners
 from billhook.rules.owners import Bought, Evidence, Owner
 from billhook.stripe import objects, translate
-from billhook.sync.attempt import Attempt
+from billhook.sync.request import Request
 
 
 def find_owner(
-    attempt: Attempt,
+    request: Request,
     bought: Bought,
     customer: str | objects.Customer | None,
     checkouts: Iterable[Checkout] = (),
 ) -> tuple[Owner, Evidence]:
     """Return whose a sale is. Its customer's row, then its sessions, are read only if needed."""
     customer_id = translate.id_of(customer)
-    named = translate.user_named_by(customer, key=attempt.policy.user_id_key)
+    named = translate.user_named_by(customer, key=request.policy.user_id_key)
     evidence = Evidence(named, None, tuple(checkouts), searched=not customer_id)
     row = None
     if customer_id and not (named or bought.metadata_user_id or bought.checkout_user_id):
-        row = attempt.stored(CustomerRow, customer_id)
+        row = request.stored(CustomerRow, customer_id)
         evidence = replace(evidence, stored_link=row.link if row else None)
     if customer_id and not owners.owner(bought, evidence):
-        evidence = search_checkouts(attempt, customer_id, evidence, {bought.id})
+        evidence = search_checkouts(request, customer_id, evidence, {bought.id})
     owner = owners.owner(bought, replace(evidence, may_link=bool(customer_id)))
     assert owner
     row_agrees = row and row.link and not row.metadata_user_id
     if customer_id and owner.is_from_link and not row_agrees:
-        named = user_outranking_link(attempt, customer_id, evidence)
+        named = user_outranking_link(request, customer_id, evidence)
         owner = Owner(named) if named else owner
     return owner, evidence
 
 
-def user_outranking_link(attempt: Attempt, customer_id: str, evidence: Evidence) -> str | None:
+def user_outranking_link(request: Request, customer_id: str, evidence: Evidence) -> str | None:
     """Return the user that a customer's metadata has come to name since it was read.
 
     The link is read after the metadata. If both came in between, the link was never the user.
     """
-    if not (evidence.link and owners.is_recent(evidence.link, attempt.clock.now())):
+    if not (evidence.link and owners.is_recent(evidence.link, request.clock.now())):
         return None
-    customer = attempt.stripe.customer(customer_id)
-    return translate.user_named_by(customer, key=attempt.policy.user_id_key)
+    customer = request.stripe.customer(customer_id)
+    return translate.user_named_by(customer, key=request.policy.user_id_key)
 
 
 def search_checkouts(
-    attempt: Attempt, customer_id: str, evidence: Evidence, made: set[str]
+    request: Request, customer_id: str, evidence: Evidence, made: set[str]
 ) -> Evidence:
     """Add a customer's sessions to the evidence, as far back as those that `made` these ids."""
     wanted, found = set(made), {each.id: each for each in evidence.checkouts}
     listed = []
-    for session in attempt.stripe.sessions_of(customer_id):
-        checkout = translate.checkout(session, attempt.policy.user_id_key)
+    for session in request.stripe.sessions_of(customer_id):
+        checkout = translate.checkout(session, request.policy.user_id_key)
         known = found.pop(checkout.id, checkout)
         # Of two reads of one session, a complete one is never the older.
         listed.append(known if known.status == "complete" else checkout)

@@ -1,23 +1,38 @@
 """The one sequence by which anything is synced, and what a subject must supply for it."""
 
 from abc import ABC, abstractmethod
-from typing import Generic, TypeVar, cast
+from collections.abc import Iterable, Set
+from dataclasses import dataclass, replace
+from typing import Any, Generic, TypeVar, cast
 
 from billhook.errors import CommitCollided
 from billhook.formats.rows import Commit, SubjectRow
 from billhook.rules.staleness import Doubt
-from billhook.sync.attempt import Attempt, retrying
+from billhook.sync.request import Request
 
 Stored = TypeVar("Stored", bound=SubjectRow | None)
-Fresh = TypeVar("Fresh")
+Fetched = TypeVar("Fetched")
 
 
-class Subject(ABC, Generic[Stored, Fresh]):
+@dataclass(frozen=True)
+class Outcome(Generic[Stored, Fetched]):
+    """What the sync of one subject did."""
+
+    before: Stored
+    row: Stored
+    fetched: Fetched | None = None
+    """None if another worker's fetch had covered the event."""
+    commits: tuple[Commit, ...] = ()
+    unconfirmed: frozenset[str] = frozenset()
+    """The commit is held back, because it would revoke the access of these users."""
+
+
+@dataclass(frozen=True)
+class Subject(ABC, Generic[Stored, Fetched]):
     """Something whose row has a version of its own: a customer, an order or an invoice."""
 
-    def __init__(self, attempt: Attempt, id: str) -> None:
-        self.attempt = attempt
-        self.id = id
+    request: Request
+    id: str
 
     @abstractmethod
     def read(self) -> Stored:
@@ -28,49 +43,73 @@ class Subject(ABC, Generic[Stored, Fresh]):
         return False
 
     @abstractmethod
-    def fetch(self, stored: Stored) -> Fresh:
+    def fetch(self, stored: Stored) -> Fetched:
         """Return what Stripe says now."""
 
     @abstractmethod
-    def doubt(self, stored: Stored, fresh: Fresh) -> Doubt | None:
+    def staleness(self, stored: Stored, fetched: Fetched) -> Doubt | None:
         """Return a reason to think that the fetch is stale."""
 
     @abstractmethod
-    def decide(self, stored: Stored, fresh: Fresh) -> list[Commit]:
+    def decide(self, stored: Stored, fetched: Fetched) -> list[Commit]:
         """Return the commits, from a pure rule. It may read other rows, but never Stripe."""
 
+    def with_rows_read_again(self, fetched: Fetched) -> Fetched:
+        """Return the fetch, with any stored rows that it holds brought up to date."""
+        return fetched
 
-def sync(subject: Subject[Stored, Fresh]) -> tuple[Stored, Fresh | None]:
-    """Store a subject as Stripe has it. Return its row, and what was fetched unless covered."""
-    row, fresh = subject.read(), None  # Before the fetch: its version fences the commit.
-    if not subject.is_covered(row):
-        fresh = subject.fetch(row)
-        subject.attempt.retry_if(subject.doubt(row, fresh))
-        row = commit(subject, row, fresh)
-    subject.attempt.note(row, is_covered=fresh is None)
-    return row, fresh
+    @abstractmethod
+    def pass_on(self, outcome: Outcome[Stored, Fetched]) -> list[Commit]:
+        """Update the other stored rows that follow from the subject's, and return the commits."""
 
-
-def commit(subject: Subject[Stored, Fresh], stored: Stored, fresh: Fresh) -> Stored:
-    """Decide and commit, and return the row. If only another row has changed, decide again."""
-    attempt = subject.attempt
-
-    def decide_and_commit() -> Stored:
-        nonlocal stored
-        commits = subject.decide(stored, fresh)
-        while user_ids := _unconfirmed_revokes(attempt, commits):
-            attempt.confirm_revokes(attempt, user_ids, subject.id)
-            commits = subject.decide(stored, fresh)
-        for step in commits:
-            attempt.commit(step)
-            stored = cast("Stored", step.subject)
-        return stored
-
-    return retrying(decide_and_commit, CommitCollided, attempt.clock)
+    def related(self, outcome: Outcome[Stored, Fetched]) -> Iterable["Subject[Any, Any]"]:
+        """Return the subjects to sync next."""
+        return ()
 
 
-def _unconfirmed_revokes(attempt: Attempt, commits: list[Commit]) -> list[str]:
-    """A user's customers and purchases are subjects whose events can come in any order."""
+def sync(subject: Subject[Stored, Fetched], confirmed: Set[str]) -> Outcome[Stored, Fetched]:
+    """Store a subject as Stripe has it. Only the `confirmed` users may lose access by that."""
+    stored = subject.read()  # Before the fetch: its version fences the commit.
+    if subject.is_covered(stored):
+        return Outcome(stored, stored)
+    fetched = subject.fetch(stored)
+    subject.request.retry_if(subject.staleness(stored, fetched))
+    return commit(subject, Outcome(stored, stored, fetched), confirmed)
+
+
+def commit(
+    subject: Subject[Stored, Fetched], so_far: Outcome[Stored, Fetched], confirmed: Set[str]
+) -> Outcome[Stored, Fetched]:
+    """Decide and commit. If only a row other than the subject's has changed, decide again."""
+    request = subject.request
+
+    def decide_and_commit() -> Outcome[Stored, Fetched]:
+        nonlocal so_far
+        assert so_far.fetched is not None
+        steps = subject.decide(so_far.row, so_far.fetched)
+        if unconfirmed := _revoked(steps) - confirmed:
+            return replace(so_far, unconfirmed=unconfirmed)
+        try:
+            for step in map(request.commit, steps):
+                row = cast("Stored", step.subject)
+                so_far = replace(so_far, row=row, commits=(*so_far.commits, step))
+        except CommitCollided:
+            so_far = reread(subject, so_far)
+            raise
+        return so_far
+
+    return request.retrying(decide_and_commit, CommitCollided)
+
+
+def reread(
+    subject: Subject[Stored, Fetched], so_far: Outcome[Stored, Fetched]
+) -> Outcome[Stored, Fetched]:
+    """Return an unfinished sync, ready to be decided again."""
+    assert so_far.fetched is not None
+    fetched = subject.with_rows_read_again(so_far.fetched)
+    return replace(so_far, fetched=fetched, unconfirmed=frozenset())
+
+
+def _revoked(commits: list[Commit]) -> frozenset[str]:
     changes = (change for commit in commits for change in commit.changes)
-    revoked = {each.user_id or "" for each in changes if each.type == "user.access.revoked"}
-    return sorted(revoked - attempt.confirmed_users)
+    return frozenset(each.user_id or "" for each in changes if each.type == "user.access.revoked")

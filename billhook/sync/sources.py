@@ -1,11 +1,9 @@
-"""Syncing all that may give a user access, without waiting for its events."""
+"""Finding all that may give a user access, without waiting for its events."""
 
-from collections.abc import Collection
-from datetime import timedelta
+from collections.abc import Collection, Iterator
+from typing import Any
 
-from billhook.errors import ReadLags, StripeFailure, StripeUnavailable
 from billhook.formats.rows import (
-    LONG_AGO,
     CustomerRow,
     InvoiceRow,
     OrderRow,
@@ -13,38 +11,17 @@ from billhook.formats.rows import (
     SubscriptionRow,
     UserRow,
 )
-from billhook.rules.staleness import Doubt
 from billhook.stripe import translate
 from billhook.stripe.objects import Recent, Session
-from billhook.sync.attempt import Attempt
-from billhook.sync.customer import CustomerSubject, sync_customer
-from billhook.sync.invoice import sync_invoice
-from billhook.sync.order import CheckoutSubject, sync_checkout
+from billhook.sync.customer import CustomerSubject
+from billhook.sync.invoice import InvoiceSubject
+from billhook.sync.order import CheckoutSubject
+from billhook.sync.request import Request
+from billhook.sync.sequence import Subject
 
 FEW = 5
 MOST = 25
 """Bounds on the reads, since a user can have hundreds of customers and a customer of users."""
-OUTAGE = timedelta(minutes=1)
-
-
-class Sources:
-    def __init__(self) -> None:
-        self._down_until = LONG_AGO
-
-    def confirm_revokes(self, attempt: Attempt, user_ids: list[str], subject_id: str) -> None:
-        """Sync the users' other sources. If Stripe fails, the revoke waits only a little."""
-        attempt.confirmed_users.update(user_ids)
-        # One timeout must not become one for each leaver, with other events behind them.
-        if attempt.clock.now() >= self._down_until:
-            try:
-                return sync_sources(attempt, user_ids, skipping=[subject_id])
-            except ReadLags:
-                # Stripe has shown something, which may be access. That is worth the usual wait.
-                return attempt.retry_if(Doubt("A user's other purchases are in doubt."))
-            except StripeFailure as error:
-                if isinstance(error, StripeUnavailable):
-                    self._down_until = attempt.clock.now() + OUTAGE
-        return attempt.retry_if(Doubt("A user's other purchases could not be read.", retries=2))
 
 
 def current_customers(user: UserRow) -> list[str]:
@@ -53,40 +30,41 @@ def current_customers(user: UserRow) -> list[str]:
     return list(dict.fromkeys((*billing, *user.access().customer_ids[:FEW])))
 
 
-def sync_sources(attempt: Attempt, user_ids: list[str], *, skipping: Collection[str]) -> None:
-    """Sync the users' lifetime orders and customers: those stored, and the newest in Stripe."""
-    attempt = attempt.aside()
-    users = attempt.store.get_many(UserRow, attempt.account, user_ids).values()
+def sources_of(
+    request: Request, user_ids: list[str], skipping: Collection[str]
+) -> Iterator[Subject[Any, Any]]:
+    """Yield the users' lifetime sales and customers: those stored, and the newest in Stripe."""
+    users = request.store.get_many(UserRow, request.account, user_ids).values()
     current = list(dict.fromkeys(id for user in users for id in current_customers(user)))
     known = {id for user in users for id in user.customers}
-    customer_ids, order_ids = _unsynced(attempt, user_ids, known, current)
+    customer_ids, order_ids = _unsynced(request, user_ids, known, current)
     order_ids += (id for user in users for id in user.order_ids if id.startswith("cs_"))
     for id in [id for id in dict.fromkeys(order_ids) if id not in skipping][:MOST]:
-        sync_checkout(CheckoutSubject(attempt, id, with_after_sale=True))
-    for id in _unsynced_invoices(attempt, current)[:MOST]:
-        sync_invoice(attempt, id)
+        yield CheckoutSubject(request, id, reads_refunds=True)
+    for id in _unsynced_invoices(request, current)[:MOST]:
+        yield InvoiceSubject(request, id)
     for id in [id for user in users for id in user.order_ids if id.startswith("in_")][:MOST]:
-        for intent_id in () if id in skipping else attempt.stripe.intent_ids_of(id):
-            sync_invoice(attempt, id, intent_id=intent_id)
+        for intent_id in () if id in skipping else request.stripe.intent_ids_of(id):
+            yield InvoiceSubject(request, id, intent_id)
     for id in [id for id in dict.fromkeys(customer_ids + current) if id not in skipping][:MOST]:
-        sync_customer(CustomerSubject(attempt, id, coverable=False))
+        yield CustomerSubject(request, id, coverable=False)
 
 
-def _unsynced_invoices(attempt: Attempt, current: list[str]) -> list[str]:
+def _unsynced_invoices(request: Request, current: list[str]) -> list[str]:
     """Return the paid invoices with a one-time price that may not count for the users yet."""
-    if not attempt.policy.plans.lifetime_names:
+    if not request.policy.plans.lifetime_names:
         return []
-    paid = (each for id in current[:FEW] for each in attempt.stripe.paid_invoices_of(id))
+    paid = (each for id in current[:FEW] for each in request.stripe.paid_invoices_of(id))
     ids = [each.id for each in paid if any(line.is_one_time for line in each.lines.data)]
-    stored = attempt.store.get_many(InvoiceRow, attempt.account, ids)
+    stored = request.store.get_many(InvoiceRow, request.account, ids)
     return [id for id in ids if id not in stored or stored[id].status != "paid"]
 
 
 def _unsynced(
-    attempt: Attempt, user_ids: list[str], known: set[str], current: list[str]
+    request: Request, user_ids: list[str], known: set[str], current: list[str]
 ) -> tuple[list[str], list[str]]:
     """Return the customers and orders that are the users', by Stripe's newest hundred of each."""
-    stripe, store, policy = attempt.stripe, attempt.store, attempt.policy
+    stripe, store, policy = request.stripe, request.store, request.policy
 
     def is_named(holder: object, reference: str | None = None) -> bool:
         return (translate.user_named_by(holder, key=policy.user_id_key) or reference) in user_ids
@@ -97,8 +75,8 @@ def _unsynced(
         sessions += (s for id in current[:FEW] for s in stripe.sessions_of(id))
     subscriptions = stripe.newest("subscription").data
     made = [*(each.id for each in subscriptions), *(_made_by(each) for each in sessions)]
-    rows = store.get_many(SubscriptionRow, attempt.account, made)
-    orders = store.get_many(OrderRow, attempt.account, (each.id for each in sessions))
+    rows = store.get_many(SubscriptionRow, request.account, made)
+    orders = store.get_many(OrderRow, request.account, (each.id for each in sessions))
     since = policy.announce_from.timestamp()
     stored: list[OwnedRow] = [*rows.values(), *orders.values()]
     settled = {each.id for each in stored if each.user_id or each.erased}
@@ -112,7 +90,7 @@ def _unsynced(
     customers = {each.id: is_named(each) for each in stripe.newest("customer").data}
     unstored = (*sessions, *(each for each in subscriptions if each.id not in rows))
     older = [id for e in unstored if (id := translate.id_of(e.customer)) and id not in customers]
-    seen = store.get_many(CustomerRow, attempt.account, older)
+    seen = store.get_many(CustomerRow, request.account, older)
     for id in [id for id in dict.fromkeys(older) if id not in seen][:FEW]:
         customers[id] = is_named(stripe.customer(id))
     theirs = known | {id for id, named in customers.items() if named}

@@ -1,7 +1,6 @@
 """Builds the parts that the consumer, checkout and reconciler functions share."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from billhook.aws.secrets import CachedSecret, api_key
@@ -17,20 +16,12 @@ from billhook.stripe.prices import Prices
 from billhook.system.clock import Clock
 
 
-@dataclass
-class Habits:
-    """What this copy of a function has learned of the account, by which it saves reads."""
-
-    subscribes_by_checkout: bool = False
-
-
 class Parts(NamedTuple):
     store: Store
     stripe: StripeApi
     prices: Prices
     policy: Policy
     clock: Clock
-    habits: Habits
 
 
 def parts(settings: StripeReaderSettings, client: Callable[[str], Any], clock: Clock) -> Parts:
@@ -51,7 +42,7 @@ def parts(settings: StripeReaderSettings, client: Callable[[str], Any], clock: C
         # Stripe's times are whole seconds: what is made in that very second counts as new.
         announce_from=announce_from.replace(microsecond=0),
     )
-    return Parts(store, stripe, Prices(stripe, clock), policy, clock, Habits())
+    return Parts(store, stripe, Prices(stripe, clock), policy, clock)
 
 
 def _catalog(settings: StripeReaderSettings, client: Callable[[str], Any]) -> Catalog:

@@ -6,10 +6,12 @@ from typing import Any
 import msgspec
 
 from billhook.aws.telemetry import Telemetry, describe
+from billhook.bulk.runner import CopyingRunner
 from billhook.errors import CheckoutNotFound, StripeNotFound
 from billhook.formats.checkout_call import NOT_FOUND, CheckoutAnswer, CheckoutRequest, SyncRequest
 from billhook.formats.settings import StripeReaderSettings
-from billhook.sync import Sync, wiring
+from billhook.sync import wiring
+from billhook.sync.calls import Calls
 from billhook.system.clock import Clock
 
 
@@ -17,7 +19,7 @@ class Checkout:
     def __init__(
         self, settings: StripeReaderSettings, client: Callable[[str], Any], clock: Clock
     ) -> None:
-        self._sync = Sync(wiring.parts(settings, client, clock))
+        self._sync = Calls(wiring.parts(settings, client, clock), CopyingRunner())
         self._telemetry = Telemetry(settings.deployment)
 
     def __call__(self, event: dict[str, Any], context: object = None) -> Any:

@@ -18,6 +18,8 @@ from botocore.exceptions import BotoCoreError, ClientError
 
 from billhook.aws.queue import Queue
 from billhook.aws.telemetry import Telemetry, describe
+from billhook.bulk.read_ahead import ReadAhead
+from billhook.bulk.runner import CopyingRunner
 from billhook.errors import (
     ReadLags,
     StripeRateLimited,
@@ -26,12 +28,13 @@ from billhook.errors import (
 )
 from billhook.formats.messages import Message
 from billhook.formats.metrics import Metric
-from billhook.formats.routes import ROUTES, SubjectKind
+from billhook.formats.routes import SubjectKind
 from billhook.formats.rows import Failure
 from billhook.formats.settings import ConsumerSettings
 from billhook.functions.consumer import backoff
 from billhook.functions.consumer.lanes import Lanes
-from billhook.sync import Sync, wiring
+from billhook.sync import process, wiring
+from billhook.sync.intake import Intake
 from billhook.system.clock import Clock
 
 DEADLINE_MARGIN = timedelta(seconds=25)
@@ -47,7 +50,8 @@ class Consumer:
         self, settings: ConsumerSettings, client: Callable[[str], Any], clock: Clock
     ) -> None:
         parts = wiring.parts(settings, client, clock)
-        self._sync = Sync(parts)
+        self._parts, self._runner = parts, CopyingRunner()
+        self._intake, self._pages = Intake(parts), ReadAhead(parts)
         self._log = parts.store.log
         sqs = client("sqs")
         self._live = Queue(sqs, settings.queue_url)
@@ -79,7 +83,7 @@ class Consumer:
         message, requests_before = None, self._stripe.requests_sent
         try:
             message = Message.decode(record.body)
-            message = self._sync.prepare(message)
+            message = self._intake.prepare(message)
             may_move = queue is self._live and _receives(record) == 1
             if not (may_move and self._lanes.move_to_bulk(message, batch_size)):
                 self._process(message)
@@ -94,13 +98,13 @@ class Consumer:
         return self._lanes.queue_of(record.get("eventSourceARN"))
 
     def _process(self, message: Message) -> None:
-        result = self._sync.process(message)
+        result = process(self._parts, self._runner, message)
         facts = {name: value for name, value in result._asdict().items() if value}
         self._telemetry.info("Event processed", Metric.EVENTS_PROCESSED, **_ids(message), **facts)
 
     def _read_ahead(self, message: Message, deadline: datetime) -> None:
         try:
-            renewals = self._sync.read_ahead(message, deadline)
+            renewals = self._pages.around(message, deadline)
         except Exception as error:  # noqa: BLE001 - The message is done, and this is a short cut.
             cause, detail = describe(error)
             self._telemetry.warn("Page failed", cause=cause, detail=detail)
@@ -145,8 +149,7 @@ def _urgency(record: dict[str, Any]) -> int:
     """Order a batch: leavers last, and Checkouts first, since their read covers other events."""
     with suppress(UnreadableMessage):
         message = Message.decode(record["body"])
-        route = ROUTES.get(message.type)
-        if route and route.subject is SubjectKind.CHECKOUT:
+        if message.route and message.route.subject is SubjectKind.CHECKOUT:
             return 0
         return 2 if message.can_wait else 1
     return 1

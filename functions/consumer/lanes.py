@@ -93,7 +93,7 @@ class Lanes:
 
     def _may_change_access(self, message: Message) -> bool:
         """A thin event does not tell a renewal from a first payment or an upgrade. The row can."""
-        if message.claim or message.type != "customer.subscription.updated":
+        if message.claim or not message.says("subscription", "updated"):
             return False
         row = self._store.get(SubscriptionRow, message.account, message.object_id or "")
         return row is not None and not is_due_to_renew(row, message.received_at)

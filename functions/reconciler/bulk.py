@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from billhook.bulk.copies import Copy, apply_copy
 from billhook.errors import (
     BillhookError,
     StripeFailure,
@@ -16,7 +17,6 @@ from billhook.functions.reconciler.run import Run
 from billhook.rules.fences import Span
 from billhook.stripe import objects
 from billhook.stripe.api import Listed, Scope
-from billhook.sync.customer import Copy
 
 
 def is_possible(run: Run, position: SweepPosition) -> bool:
@@ -45,7 +45,7 @@ def sync_customer(
 ) -> bool:
     """Commit a page's copy of a customer. Return whether that has settled it."""
     try:
-        verdict = customer and run.sync.apply_copy(scope, Copy(customer, span), checkouts)
+        verdict = customer and apply_copy(run.request(scope), Copy(customer, span), checkouts)
     except BillhookError:
         # As a repair it is retried, and if need be dead-lettered, without holding up the others.
         return False

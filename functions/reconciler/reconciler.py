@@ -25,7 +25,7 @@ from billhook.functions.reconciler.run import Run
 from billhook.functions.reconciler.sweep import Sweep
 from billhook.functions.reconciler.turns import take_turns
 from billhook.store.cursors import Cursors
-from billhook.sync import Sync, wiring
+from billhook.sync import wiring
 from billhook.system.clock import Clock
 
 DEADLINE_MARGIN = timedelta(seconds=60)
@@ -61,11 +61,7 @@ class Reconciler:
     def _new_run(self, request: ReconcileRequest) -> Run:
         parts = self._parts
         return Run(
-            store=parts.store,
-            stripe=parts.stripe,
-            policy=parts.policy,
-            clock=parts.clock,
-            sync=Sync(parts),
+            parts=parts,
             cursors=Cursors(parts.store.state),
             queue=self._queue,
             bulk_queue=self._bulk_queue,

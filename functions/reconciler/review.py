@@ -32,6 +32,7 @@ from billhook.rules.erasures import Erasures
 from billhook.rules.fences import covers
 from billhook.store.table import decode
 from billhook.stripe.api import Scope
+from billhook.sync import bills, packs, users
 
 SCANNED_ROWS = 500
 SMALL_TABLE = 5000
@@ -106,7 +107,7 @@ class Review(Job[ReviewCursor]):
         return not (since and row.synced_at) or row.synced_at >= since
 
     def _review(self, account: str | None, rows: list[Reviewed]) -> None:
-        run, store = self.run, self.run.store
+        run, store, request = self.run, self.run.store, self.run.request(Scope(account))
         erased = store.erasures(account, (id for row in rows for id in _users_named(row)))
         sales = [e for e in rows if isinstance(e, OrderRow | InvoiceRow)]
         ownerless = [each for each in sales if not (each.user_id or each.erased)]
@@ -123,16 +124,16 @@ class Review(Job[ReviewCursor]):
             ):
                 messages.append(Message.review(account, "customer", customer.id, run.clock.now()))
             elif customer and (customer.user_ids or customer.erased):
-                run.sync.follow_customer(account, sale)
-        for id in run.sync.add_bills(account, [e for e in rows if isinstance(e, InvoiceRow)]):
+                users.follow_sale(request, sale)
+        for id in bills.add_stored(request, [e for e in rows if isinstance(e, InvoiceRow)]):
             messages.append(Message.review(account, "customer", id, run.clock.now()))
         for sale in sales if run.policy.catalog.packs else ():
-            run.sync.recount_packs(account, sale)
+            packs.recount(request, sale)
         for row in rows:
             if isinstance(row, UserRow):
-                run.sync.refresh_user(account, row.id)
+                users.refresh(request, row.id)
             elif isinstance(row, CustomerRow) and access.with_plans(row, run.policy.plans) != row:
-                run.sync.refresh_customer(account, row.id)
+                users.refresh_customer(request, row.id)
         known = store.accounts.get(account) if account and rows else None
         # An account that has disconnected cannot be read.
         if not (known and known.retired_at):

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
 
 from msgspec.structs import replace
 
@@ -13,15 +12,12 @@ from billhook.errors import StripeAccountGone, StripeForbidden
 from billhook.formats.messages import Message
 from billhook.formats.metrics import Metric
 from billhook.formats.reconcile_call import ReconcileReport
-from billhook.rules.context import Policy
 from billhook.store.accounts import AccountRow
 from billhook.store.cursors import Cursors
-from billhook.store.state import Store
-from billhook.stripe.api import Scope, StripeApi
-from billhook.stripe.prices import Prices
-from billhook.sync import Sync
+from billhook.stripe.api import Scope
 from billhook.sync.lookup_keys import FormerKeys
-from billhook.system.clock import Clock
+from billhook.sync.request import Request
+from billhook.sync.wiring import Parts
 
 BACKLOG_MESSAGES = 100
 KEPT_SKIPPED = 100
@@ -29,11 +25,7 @@ KEPT_SKIPPED = 100
 
 @dataclass(kw_only=True)
 class Run:
-    store: Store
-    stripe: StripeApi
-    policy: Policy
-    clock: Clock
-    sync: Sync
+    parts: Parts
     cursors: Cursors
     queue: Queue
     bulk_queue: Queue
@@ -46,12 +38,16 @@ class Run:
     failures: list[str] = field(default_factory=list)
     """What fails the invocation, once every job has had its turn."""
 
-    @cached_property
-    def _prices(self) -> Prices:
-        return Prices(self.stripe, self.clock)
+    def __post_init__(self) -> None:
+        self.store, self.stripe = self.parts.store, self.parts.stripe
+        self.policy, self.clock = self.parts.policy, self.parts.clock
+
+    def request(self, scope: Scope) -> Request:
+        """Return a request for a sync that the reconciler makes itself, and does not queue."""
+        return Request.of(self.parts, Message.bulk_read(*scope, self.clock.now()))
 
     def former_keys(self, scope: Scope) -> FormerKeys:
-        return FormerKeys(self._prices, scope, self.policy.plans)
+        return FormerKeys(self.parts.prices, scope, self.policy.plans)
 
     def should_defer(self) -> bool:
         """Tell whether there is a backlog, behind which what looks missed is mostly just waiting.

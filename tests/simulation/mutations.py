@@ -14,10 +14,11 @@ from unittest.mock import patch
 from botocore.exceptions import BotoCoreError, ClientError
 from msgspec.structs import replace as with_fields
 
-import billhook.sync
 from billhook import spending
 from billhook.allowances import ledger, terms
 from billhook.balances import Spend
+from billhook.bulk import copies
+from billhook.bulk.runner import CopyingRunner
 from billhook.errors import Contention
 from billhook.formats.rows import LONG_AGO, OrderRow, Story
 from billhook.formats.usage import Entry
@@ -43,10 +44,10 @@ from billhook.store import state, usage
 from billhook.store.accounts import Accounts
 from billhook.store.usage import Usage
 from billhook.stripe import holdings
-from billhook.sync import sequence, users
-from billhook.sync.attempt import Attempt
+from billhook.sync import marks, sequence, users
 from billhook.sync.customer import CustomerSubject
 from billhook.sync.order import CheckoutSubject
+from billhook.sync.request import Request
 
 # The write path
 
@@ -58,16 +59,16 @@ def refetch_then_upsert(wrap):
 
 
 def mark_first_then_work(wrap):
-    @wrap(billhook.sync, "sync_event")
-    def _(real, attempt):
-        attempt.mark()
-        real(attempt)
+    @wrap(CopyingRunner, "run_event")
+    def _(real, self, request):
+        marks.mark(request, None, [])
+        return real(self, request)
 
 
 def fetch_before_reading_the_version(wrap):
     @wrap(sequence, "commit")
-    def _(real, subject, stored, fresh):
-        return real(subject, _read_again(subject), fresh)
+    def _(real, subject, so_far, confirmed):
+        return real(subject, _read_again(subject, so_far), confirmed)
 
 
 def raise_the_version_only_on_a_change(wrap):
@@ -85,30 +86,32 @@ def take_a_ticket_and_the_highest_wins(wrap):
 
     @wrap(CustomerSubject, "fetch")
     def _(real, self, stored):
-        ticket, fresh = next(dispenser), real(self, stored)
-        tickets[fresh.span.began_at] = ticket
-        return fresh
+        ticket, fetched = next(dispenser), real(self, stored)
+        tickets[fetched.fresh.span.began_at] = ticket
+        return fetched
 
     @wrap(sequence, "commit")
-    def _(real, subject, stored, fresh):
+    def _(real, subject, so_far, confirmed):
         if isinstance(subject, CustomerSubject):
-            latest = _read_again(subject)
-            wins = tickets[fresh.span.began_at] > tickets.get(latest.synced_at, 0)
+            again = _read_again(subject, so_far)
+            ticket, latest = tickets.get(so_far.fetched.fresh.span.began_at, 0), again.row
+            wins = ticket > tickets.get(latest.synced_at, 0)
             # A loser, or one who would drop a link, goes the real way: only a win is at fault.
-            if wins and latest.is_settled and latest.link == stored.link:
-                stored = latest
-        return real(subject, stored, fresh)
+            if wins and latest.is_settled and latest.link == so_far.row.link:
+                so_far = again
+        return real(subject, so_far, confirmed)
 
 
 def sync_one_subscription_at_a_time(wrap):
     @wrap(CustomerSubject, "fetch")
     def _(real, self, stored):
-        fresh, id = real(self, stored), self.subscription_id
+        fetched, id = real(self, stored), self.subscription_id
         if not (id and stored.synced_at):
-            return fresh
-        held = {e.id: self.attempt.stored(Subscription, e.id) for e in stored.subscriptions}
+            return fetched
+        fresh = fetched.fresh
+        held = {e.id: self.request.stored(Subscription, e.id) for e in stored.subscriptions}
         held |= {each.id: each for each in fresh.subscriptions if each.id == id}
-        return replace(fresh, subscriptions=list(held.values()))
+        return self.with_rows(replace(fresh, subscriptions=list(held.values())))
 
 
 def trust_one_pass_over_several_pages(wrap):
@@ -119,7 +122,7 @@ def trust_one_pass_over_several_pages(wrap):
 
 
 def believe_a_contradicting_read_at_once(wrap):
-    @wrap(Attempt, "retry_if")
+    @wrap(Request, "retry_if")
     def _(real, self, doubt):
         pass
 
@@ -127,18 +130,18 @@ def believe_a_contradicting_read_at_once(wrap):
 def let_a_fetch_without_refunds_cover_a_refund(wrap):
     @wrap(CheckoutSubject, "is_covered")
     def _(real, self, stored):
-        is_later = stored and fences.covers(stored.synced_at, self.attempt.message.received_at)
-        return is_later if self.with_after_sale else real(self, stored)
+        is_later = stored and fences.covers(stored.synced_at, self.request.message.received_at)
+        return is_later if self.reads_refunds else real(self, stored)
 
 
 def apply_a_page_without_the_time_fence(wrap):
-    @wrap(fences, "is_newer")
+    @wrap(copies, "is_newer")
     def _(real, read, stored):
         return stored.version == 0 or stored.is_settled
 
 
 def fence_a_page_by_when_the_rows_fetch_began(wrap):
-    @wrap(fences, "is_newer")
+    @wrap(copies, "is_newer")
     def _(real, read, stored):
         return real(read, with_fields(stored, fetch_ended_at=stored.synced_at))
 
@@ -149,8 +152,7 @@ def fence_a_page_by_when_the_rows_fetch_began(wrap):
 def cover_a_checkout_link(wrap):
     @wrap(CustomerSubject, "is_covered")
     def _(real, self, stored):
-        how = {"subscription_id": self.subscription_id, "coverable": self._coverable}
-        return real(CustomerSubject(self.attempt, self.id, **how), stored)
+        return real(replace(self, checkouts=()), stored)
 
 
 def let_the_link_outrank_a_subscriptions_own_session(wrap):
@@ -214,9 +216,9 @@ def keep_one_customer_for_each_user(wrap):
 
 
 def revoke_without_looking_for_a_purchase(wrap):
-    @wrap(sequence, "_unconfirmed_revokes")
-    def _(real, *arguments):
-        return []
+    @wrap(sequence, "_revoked")
+    def _(real, commits):
+        return frozenset()
 
 
 def keep_lifetime_access_after_a_lost_dispute(wrap):
@@ -468,9 +470,8 @@ def leave_an_erased_users_use(wrap):
         pass
 
 
-def _read_again(subject):
-    subject._rows = None
-    return subject.read()
+def _read_again(subject, so_far):
+    return sequence.reread(subject, replace(so_far, row=subject.read()))
 
 
 @contextmanager

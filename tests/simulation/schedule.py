@@ -9,13 +9,13 @@ from unittest.mock import patch
 
 from botocore.exceptions import BotoCoreError, ClientError
 
+from billhook.bulk import read_ahead
 from billhook.errors import BillhookError
 from billhook.formats.messages import Message
 from billhook.functions.consumer import lanes
 from billhook.functions.reconciler import sweep
 from billhook.rules import steps
 from billhook.stripe import api
-from billhook.sync import read_ahead
 from rigs.simulation.pipeline import Pipeline
 from rigs.simulation.scheduler import START, Worker
 from rigs.simulation.sqs import Queue

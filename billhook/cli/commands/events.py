@@ -13,12 +13,12 @@ from billhook.cli.output import counted, newest, progress, say, show_facts, show
 from billhook.cli.target import NO_FLAGS, Common, Target, find
 from billhook.cli.typed import Account, DryRun, Ids, Limit, Since, Type, Until, Word, distinct, span
 from billhook.errors import BillhookError
-from billhook.formats.rows import EventRow, Outcome
+from billhook.formats.rows import EventOutcome, EventRow
 from billhook.system.clock import Clock
 
 DEFAULT_SPAN = timedelta(days=1)
 
-OutcomeFilter = Annotated[Outcome | None, Parameter(help="Only those with this outcome.")]
+OutcomeFilter = Annotated[EventOutcome | None, Parameter(help="Only those with this outcome.")]
 
 events = App(name="events", help="List, show and replay events.")
 
@@ -138,7 +138,7 @@ def _one(target: Target, account: str | None, id: str) -> EventRow:
 def _matching(
     target: Target,
     type: str | None,
-    outcome: Outcome | None,
+    outcome: EventOutcome | None,
     since: str | None,
     until: str | None,
     account: str | None,

@@ -70,7 +70,7 @@ def test_an_expired_subscription_is_stored_whether_or_not_a_copy_holds_it(
             data.append(world.account.subscriptions[expired])
         return embedded(customer)
 
-    monkeypatch.setattr("billhook.sync.customer.embedded_holdings", as_stripe_may)
+    monkeypatch.setattr("billhook.bulk.copies.embedded_holdings", as_stripe_may)
     world.reconcile(task="sweep")
     world.settle()
     assert world.store.get(Subscription, None, expired).status == "incomplete_expired"

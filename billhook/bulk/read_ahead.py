@@ -4,24 +4,21 @@ A renewal that needed a read of its own shows where the backlog is: its neighbou
 queued too. This is only ever a short cut. What it leaves undone, each event does singly.
 """
 
-from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime, timedelta
 
+from billhook.bulk.copies import Copy, apply_copy
+from billhook.bulk.windows import WINDOW_SECONDS, take_window
 from billhook.errors import BillhookError, StripeFailure, StripeRateLimited, StripeUnavailable
 from billhook.formats.claims import RENEWAL_REASON
 from billhook.formats.messages import Message
 from billhook.formats.rows import InvoiceRow
 from billhook.rules.fences import Span
-from billhook.rules.invoices import PAID
 from billhook.store.renewals import Window
 from billhook.stripe import api, objects, translate
-from billhook.sync.attempt import Attempt
-from billhook.sync.copies import apply_copy
-from billhook.sync.customer import Copy
-from billhook.sync.invoice import InvoiceSubject
-from billhook.sync.sequence import commit
-from billhook.sync.windows import WINDOW_SECONDS, take_window
+from billhook.sync.invoice import FetchedInvoice, InvoiceSubject
+from billhook.sync.request import Request
+from billhook.sync.sequence import Outcome, commit
 from billhook.sync.wiring import Parts
 
 COLLECTED_LATER = timedelta(minutes=5)
@@ -31,8 +28,8 @@ SINGLES_AFTER_A_POOR_PAGE = 10
 
 
 class ReadAhead:
-    def __init__(self, parts: Parts, new_attempt: Callable[[Message], Attempt]) -> None:
-        self._parts, self._new_attempt = parts, new_attempt
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
         self._renewals = parts.store.renewals
         self._page_size = api.PAGE_SIZE
         # Features take a read for each customer, and a page must fit the function's time.
@@ -48,12 +45,12 @@ class ReadAhead:
         window = created and take_window(self._renewals, clock, message, created, deadline)
         if not (created and window):
             return None
-        attempt = self._new_attempt(Message.read_ahead(message, clock.now()))
+        request = Request.of(self._parts, Message.read_ahead(message, clock.now()))
         is_late = message.received_at.timestamp() - created > COLLECTED_LATER.total_seconds()
-        only_paid = is_late and message.type == PAID
+        only_paid = is_late and message.says("invoice", "paid")
         try:
-            invoices, span = self._read_page(attempt, window, only_paid=only_paid)
-            synced = _sync_page(attempt, invoices, span, deadline)
+            invoices, span = self._read_page(request, window, only_paid=only_paid)
+            synced = _sync_page(request, invoices, span, deadline)
         finally:
             self._renewals.leave_window(message.account, window)
         # A later window or page may be poor only because the crowd ends there.
@@ -63,25 +60,25 @@ class ReadAhead:
 
     def _invoice_created(self, message: Message) -> int | None:
         """Return about when the renewal's invoice was made, if a page could have served it."""
-        if message.type == PAID and message.object_id:
+        if message.says("invoice", "paid") and message.object_id:
             row = self._parts.store.get(InvoiceRow, message.account, message.object_id)
             is_renewal = row and row.billing_reason == RENEWAL_REASON
             return int(row.created_at.timestamp()) if row and is_renewal else None
-        if message.type != "customer.subscription.updated":
+        if not message.says("subscription", "updated"):
             return None
         return message.claim.renewed_at if message.claim else int(message.received_at.timestamp())
 
     def _read_page(
-        self, attempt: Attempt, window: Window, *, only_paid: bool
+        self, request: Request, window: Window, *, only_paid: bool
     ) -> tuple[list[objects.Invoice], Span]:
-        account, began_at = attempt.message.account, attempt.clock.now()
+        account, began_at = request.message.account, request.clock.now()
         try:
-            page = attempt.stripe.invoices_created(
+            page = request.stripe.invoices_created(
                 range(window.start, window.start + WINDOW_SECONDS),
                 starting_after=window.last_id,
                 limit=min(self._page_size, self._largest_page),
                 only_paid=only_paid,
-                with_payments=attempt.policy.payment_intents,
+                with_payments=request.policy.payment_intents,
             )
         except StripeFailure as error:
             may_pass = isinstance(error, StripeRateLimited | StripeUnavailable)
@@ -92,7 +89,7 @@ class ReadAhead:
             if may_pass:
                 self._renewals.offer_page(account, window, window.last_id)
             raise
-        span = Span(began_at, attempt.clock.now())
+        span = Span(began_at, request.clock.now())
         self._page_size = api.larger_page(self._page_size)
         if page.has_more and page.last_id:
             self._renewals.offer_page(account, window, page.last_id)
@@ -100,31 +97,33 @@ class ReadAhead:
 
 
 def _sync_page(
-    attempt: Attempt, invoices: list[objects.Invoice], span: Span, deadline: datetime
+    request: Request, invoices: list[objects.Invoice], span: Span, deadline: datetime
 ) -> int:
     renewals = [each for each in invoices if each.billing_reason == RENEWAL_REASON]
-    stored = attempt.store.get_many(InvoiceRow, attempt.message.account, (e.id for e in renewals))
+    stored = request.store.get_many(InvoiceRow, request.message.account, (e.id for e in renewals))
     synced = 0
     # Oldest first, as their events are queued.
     for invoice in reversed(renewals):
-        if invoice.id not in stored and attempt.clock.now() < deadline:
+        if invoice.id not in stored and request.clock.now() < deadline:
             with suppress(BillhookError):
-                synced += _sync_renewal(attempt, invoice, span)
+                synced += _sync_renewal(request, invoice, span)
     return synced
 
 
-def _sync_renewal(attempt: Attempt, invoice: objects.Invoice, span: Span) -> bool:
+def _sync_renewal(request: Request, invoice: objects.Invoice, span: Span) -> bool:
     """Store an invoice's customer, and the invoice if it is paid. Tell if either was news."""
     if not isinstance(invoice.customer, objects.Customer):
         return False
-    verdict = apply_copy(attempt, Copy(invoice.customer, span))
+    verdict = apply_copy(request, Copy(invoice.customer, span))
     if verdict == "needs_user" or invoice.status != "paid" or invoice.lines.has_more:
         return verdict == "applied"
-    subject = InvoiceSubject(attempt, invoice.id)
+    subject = InvoiceSubject(request, invoice.id)
     fetched = subject.complete(None, invoice, span)
-    attempt.retry_if(subject.doubt(None, fetched))
+    request.retry_if(subject.staleness(None, fetched))
     # It may only create the row, so no newer state can be lost.
-    commit(subject, None, fetched)
+    fetch = Outcome[InvoiceRow | None, FetchedInvoice](None, None, fetched)
+    if commit(subject, fetch, confirmed=frozenset()).unconfirmed:
+        return False
     if intent_id := translate.own_intent_id(invoice):
-        attempt.store.renewals.note_payment(attempt.message.account, intent_id, span.ended_at)
+        request.store.renewals.note_payment(request.message.account, intent_id, span.ended_at)
     return True

@@ -1,0 +1,74 @@
+"""Syncing a subject and all that follows from it."""
+
+from collections.abc import Collection, Iterable, Set
+from dataclasses import replace
+from datetime import timedelta
+from typing import Any
+
+from billhook.errors import ReadLags, StripeFailure, StripeUnavailable
+from billhook.formats.rows import LONG_AGO, Commit
+from billhook.rules.staleness import Doubt
+from billhook.sync import events, sequence
+from billhook.sync.request import Request
+from billhook.sync.sequence import Outcome, Subject
+from billhook.sync.sources import sources_of
+
+OUTAGE = timedelta(minutes=1)
+
+AnySubject = Subject[Any, Any]
+AnyOutcome = Outcome[Any, Any]
+
+
+class Runner:
+    def __init__(self) -> None:
+        self._stripe_down_until = LONG_AGO
+
+    def run_event(self, request: Request) -> list[AnyOutcome]:
+        """Sync what an event is about, unless that is nothing which billhook keeps."""
+        subject = events.subject_of(request)
+        return self.run(subject) if subject else []
+
+    def run(self, subject: AnySubject, confirmed: Set[str] = frozenset()) -> list[AnyOutcome]:
+        """Sync a subject and then its related ones. Return the outcomes in that order."""
+        outcome, others = sequence.sync(subject, confirmed), list[Commit]()
+        while outcome.unconfirmed:
+            # A user's customers and purchases are subjects whose events can come in any order.
+            confirmed |= outcome.unconfirmed
+            others += self._confirm_revokes(subject, outcome.unconfirmed, confirmed)
+            outcome = sequence.commit(subject, sequence.reread(subject, outcome), confirmed)
+        others += subject.pass_on(outcome)
+        outcomes = [replace(outcome, commits=(*outcome.commits, *others))]
+        for related in self.related(subject, outcome):
+            outcomes += self.run(related, confirmed)
+        return outcomes
+
+    def related(self, subject: AnySubject, outcome: AnyOutcome) -> Iterable[AnySubject]:
+        return subject.related(outcome)
+
+    def run_sources(
+        self, request: Request, user_ids: Set[str], skipping: Collection[str], confirmed: Set[str]
+    ) -> list[Commit]:
+        """Sync all else that may give these users access, and return the commits."""
+        sources = sources_of(request.without_event(), sorted(user_ids), skipping)
+        outcomes = (outcome for each in sources for outcome in self.run(each, confirmed))
+        return [commit for outcome in outcomes for commit in outcome.commits]
+
+    def _confirm_revokes(
+        self, subject: AnySubject, user_ids: Set[str], confirmed: Set[str]
+    ) -> list[Commit]:
+        """Sync the users' other sources of access. If Stripe fails, the revoke waits a little."""
+        request = subject.request
+        retry = Doubt("A user's other purchases could not be read.", retries=2)
+        # One timeout must not become one for each leaver, with other events behind them.
+        if request.clock.now() >= self._stripe_down_until:
+            try:
+                return self.run_sources(request, user_ids, [subject.id], confirmed)
+            except ReadLags:
+                # Stripe has shown something, which may be access. That is worth the usual wait.
+                retry = Doubt("A read of a user's other purchases lags.")
+            except StripeUnavailable:
+                self._stripe_down_until = request.clock.now() + OUTAGE
+            except StripeFailure:
+                pass
+        request.retry_if(retry)
+        return []
