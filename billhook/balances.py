@@ -1,8 +1,11 @@
 """What an app reads of an allowance."""
 
 from datetime import datetime
+from typing import Literal
 
 from billhook.results import Result
+
+Reason = Literal["free", "trial", "grant", "lifetime", "plan", "unpaid"]
 
 
 class Balance(Result, frozen=True, kw_only=True):
@@ -12,6 +15,11 @@ class Balance(Result, frozen=True, kw_only=True):
     `extra` is their packs and top-ups less their use, and below zero if a used pack was refunded.
     `included` and `remaining` are None if it is unlimited. `resets_at` is None for a limit on
     things held, and while the next window waits for a payment.
+
+    The rest says why. `reason` is what gives them this window, which began at `starts_at`: `free`,
+    `trial`, `grant`, `lifetime`, `plan`, or `unpaid` while a renewal is. `paid` is what their paid
+    invoices buy in it, and `pending` what they gain once an invoice is paid. `owed` is what they
+    used and were then credited for, which comes off their next increase.
     """
 
     included: int | None
@@ -19,6 +27,11 @@ class Balance(Result, frozen=True, kw_only=True):
     extra: int
     remaining: int | None
     resets_at: datetime | None = None
+    reason: Reason = "free"
+    starts_at: datetime | None = None
+    paid: int = 0
+    pending: int = 0
+    owed: int = 0
 
 
 class Spend(Result, frozen=True, kw_only=True):

@@ -275,10 +275,7 @@ class Billing:
             catalog = self._whole_catalog()
         except CatalogUnavailable as error:
             raise AllowanceUnavailable(str(error)) from error
-        return Call(self._usage, self._last_invoices, catalog, self._clock, user, allowance)
-
-    def _last_invoices(self, user: Key) -> Iterator[Invoice]:
-        return islice(self._newest(user, Invoice, 5), MAX_LIMIT)
+        return Call(self._usage, catalog, self._clock, user, allowance)
 
     def _with_plans(self, access: Access) -> Access:
         # Without a catalog, the plans that the stack has stored in the row stand.

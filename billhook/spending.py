@@ -2,7 +2,7 @@
 
 import random
 import uuid
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from datetime import datetime
 from typing import Protocol, TypeVar
 
@@ -10,8 +10,8 @@ from botocore.exceptions import BotoCoreError, ClientError
 from msgspec.structs import replace
 
 from billhook.allowances import ledger
-from billhook.allowances.holdings import unpaid_since
 from billhook.allowances.ledger import Position
+from billhook.allowances.quotas import Quotas
 from billhook.allowances.terms import terms
 from billhook.balances import Balance, Spend
 from billhook.errors import (
@@ -22,9 +22,10 @@ from billhook.errors import (
     StoreThrottled,
 )
 from billhook.formats.catalog import MAX_AMOUNT, Catalog
+from billhook.formats.funding import seconds
 from billhook.formats.schema import Key
 from billhook.formats.usage import Counter, Entry, Receipt, ReceiptKind
-from billhook.models import NO_ACCESS, Invoice
+from billhook.models import NO_ACCESS
 from billhook.store.usage import Snapshot
 from billhook.system.clock import Clock
 
@@ -54,13 +55,12 @@ class Call:
     def __init__(
         self,
         store: UsageStore,
-        invoices: Callable[[Key], Iterable[Invoice]],
         catalog: Catalog,
         clock: Clock,
         user: Key,
         allowance: str,
     ) -> None:
-        self._store, self._invoices, self._catalog, self._clock = store, invoices, catalog, clock
+        self._store, self._catalog, self._clock = store, catalog, clock
         self._user = user
         self.allowance = _checked_allowance(allowance, catalog)
         self._id = uuid.uuid4().hex
@@ -139,15 +139,12 @@ class Call:
     def _position(self, read: Snapshot) -> Position:
         access = read.user.access() if read.user else NO_ACCESS
         allowance = self._catalog.allowances[self.allowance]
-        arrears = {
-            each.id: since
-            for each in access.subscriptions
-            if each.status == "past_due" and allowance.resets
-            if (since := unpaid_since(each, self._invoices(self._user)))
-        }
-        now, plans = self._now(read), self._catalog.plans
+        quotas, funding = (
+            Quotas(allowance, self._catalog.to_plans()),
+            read.user.funding if read.user else {},
+        )
         return Position(
-            terms(allowance, plans, access, arrears, read.counter, now),
+            terms(quotas, access, funding, read.counter, seconds(self._now(read))),
             read.credits.packs.get(self.allowance, 0) if read.credits else 0,
             read.counter,
         )

@@ -1,85 +1,176 @@
-"""Which plans a user holds, through what, and until when each is paid for."""
+"""What one subscription gives over time: as far as it is paid for, and then on trust."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from datetime import datetime
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import pairwise
 
-from billhook.formats.usage import FOR_GOOD
-from billhook.models import Access, Invoice, Item, Purchase, SubscriptionSummary
+from dateutil.relativedelta import relativedelta  # type: ignore[import-untyped]
 
-Plans = Mapping[str, Sequence[str]]
-Arrears = Mapping[str, datetime]
-"""Since when each `past_due` subscription is unpaid."""
-_OF_A_PERIOD = ("subscription_create", "subscription_cycle")
+from billhook.allowances.quotas import Quotas, Seats, Stretch, added
+from billhook.allowances.windows import DAY
+from billhook.formats import funding as facts
+from billhook.formats.funding import FOREVER, Funding, Span, seconds
+from billhook.models import Item, SubscriptionSummary
 
-
-class Holding(NamedTuple):
-    plan: str
-    seats: int
-    paid_until: datetime
-    """No window that starts from then on has this plan."""
-    subscription: SubscriptionSummary | None = None
+TRUSTED_AFTER = 7 * DAY
+"""Seats that were paid for a shorter time do not open the next window before it is paid for."""
+PAYING = ""
+"""Stands among the seats for as long as a subscription gives anything, even no plan."""
 
 
-def holdings(access: Access, plans: Plans, arrears: Arrears) -> Iterator[Holding]:
-    """Yield each way in which the user holds one of `plans`."""
-    active = [each for each in access.subscriptions if each.active]
-    for plan, prices in plans.items():
-        names = (plan, *prices)
-        held = [
-            Holding(plan, _seats(item), _paid_until(subscription, arrears), subscription)
-            for subscription in active
-            for item in subscription.held_items
-            if not item.names.isdisjoint(names)
-        ]
-        bought = (each for each in access.purchases if not each.names.isdisjoint(names))
-        held += (Holding(plan, _seats(each), FOR_GOOD.end) for each in bought)
-        if not held and any(name in access.features for name in names):
-            # Stripe does not say which subscription gave a feature.
-            until = max((_paid_until(each, arrears) for each in active), default=FOR_GOOD.end)
-            held.append(Holding(plan, 1, until))
-        yield from held
+class Holding:
+    """A subscription with its funding. One that has ended has only the funding."""
+
+    def __init__(
+        self, subscription: SubscriptionSummary | None, funding: Funding, quotas: Quotas, now: int
+    ) -> None:
+        self.subscription, self.funding, self._quotas = subscription, funding, quotas
+        items = subscription.items if subscription else ()
+        self._names = {**funding.prices, **{facts.price_key(e.price_id): e.names for e in items}}
+        is_due = now >= funding.due_at
+        self._paid = (*funding.paid, *(() if is_due else funding.on_terms))
+        self._unpaid = (*funding.unpaid, *(funding.on_terms if is_due else ()))
+        self.is_active = bool(subscription and subscription.active)
+        # The event that tells of a planned end can be late.
+        planned_end = seconds(subscription.ends_at) if subscription else funding.ended_at
+        self.end = min(planned_end or FOREVER, FOREVER if self.is_active else now)
+        # A metered item is billed afterwards, so it needs no invoice of its own.
+        metered = quotas.seats((each.names, 1) for each in items if each.quantity is None)
+        self._riders = {PAYING: 1, **metered}
+        self._metered = {facts.price_key(e.price_id) for e in items if e.quantity is None}
+        self.present = self._seats(facts.billed_seats(subscription).items() if subscription else ())
+
+    @property
+    def names_the_allowance(self) -> bool:
+        ever = (*self.billed, Stretch(0, 0, self.present))
+        return any(each.seats.keys() - {PAYING} for each in ever)
+
+    @property
+    def is_billed(self) -> bool:
+        """Whether it gives access, and is neither a trial nor a grant."""
+        subscription = self.subscription
+        is_free = not subscription or subscription.granted or subscription.status == "trialing"
+        return self.is_active and not is_free
+
+    def is_behind(self, since: int) -> bool:
+        """Return whether it was paid for after a time, and is still to be paid for."""
+        has_paid = any(each.end > since for each in self.paid)
+        return has_paid and self.is_billed and bool(self.present)
+
+    @cached_property
+    def paid(self) -> list[Stretch]:
+        """What was paid for and held, also beyond its end."""
+        funding, stretches = self.funding, []
+        cuts = {time for each in (*self._paid, *funding.held) for time in (each.start, each.end)}
+        for start, end in pairwise(sorted({*cuts, funding.held_since, funding.changed_at})):
+            if any(each.start <= start < each.end for each in self._paid):
+                seats = self._seats_at(self._paid, start)
+                if self.subscription and start >= funding.held_since:
+                    is_present = start >= funding.changed_at
+                    held = self.present if is_present else self._seats_at(funding.held, start)
+                    seats = self._quotas.lesser(seats, held)
+                stretches.append(Stretch(start, end, added(seats, self._riders)))
+        return stretches
+
+    @cached_property
+    def trusted(self) -> list[Stretch]:
+        """What it goes on giving when its paid time is over, until a payment fails."""
+        subscription, sequel = self.subscription, self._sequel
+        if not (subscription and sequel and self.is_billed and subscription.status == "active"):
+            return []
+        if any(each.end > sequel.start for each in self._unpaid):
+            return []
+        seats = added(self._quotas.lesser(sequel.seats, self.present), self._riders)
+        return [Stretch(sequel.start, self.end, seats)]
+
+    @cached_property
+    def expects_an_invoice(self) -> bool:
+        """Whether an invoice pays for its trusted time, as far as is known.
+
+        None does if its period was stretched or restarted without one.
+        """
+        if not (self.subscription and self._sequel):
+            return False
+        paid_until, began_at = self._sequel.start, facts.period_start(self.subscription)
+        is_restarted = began_at == seconds(self.subscription.billing_anchor)
+        is_whole = any(map(_has_a_whole_period, self.subscription.items))
+        has_renewed = began_at > paid_until and is_whole and not is_restarted
+        is_yet_to_renew = facts.period_end(self.subscription) <= paid_until
+        return is_yet_to_renew or has_renewed or began_at == paid_until
+
+    @cached_property
+    def billed(self) -> list[Stretch]:
+        """The most that it may ever have given, whatever became of the money."""
+        charges = (each for each in (*self._paid, *self._unpaid) if each.seats > 0)
+        stretches = [self._stretch(each) for each in charges]
+        if self._sequel:
+            end = max(self.end, self._sequel.start + 1)
+            stretches.append(self._sequel._replace(end=end))
+        return stretches
+
+    @property
+    def lapsed(self) -> Iterator[tuple[int, int]]:
+        """The times that counted as paid, until a dispute or a due date."""
+        funding = self.funding
+        yield from ((each.start, each.end) for each in funding.lapsed)
+        overdue = (each for each in funding.on_terms if each in self._unpaid)
+        yield from (
+            (e.start, min(e.end, funding.due_at)) for e in overdue if e.start < funding.due_at
+        )
+
+    @cached_property
+    def credited(self) -> list[tuple[int, int]]:
+        """The times for which money went back, or will with the next invoice."""
+        level, credits = self._quotas.level, (each for each in self._paid if each.seats < 0)
+        capped = (
+            e for e in self.paid if level(e.seats) < level(self._seats_at(self._paid, e.start))
+        )
+        return [*((e.start, e.end) for e in credits), *((e.start, e.end) for e in capped)]
+
+    @property
+    def is_steady(self) -> bool:
+        """Whether all that it ever gave is paid for, or soon will be."""
+        has_lost = self.credited or self._unpaid or self.funding.overcredits
+        return (
+            not has_lost and self.end == FOREVER and bool(self.trusted) and self.expects_an_invoice
+        )
+
+    @property
+    def overcredits(self) -> Iterator[tuple[int, list[Stretch]]]:
+        for each in self.funding.overcredits:
+            yield each.at, [self._stretch(span) for span in each.spans]
+
+    @cached_property
+    def _sequel(self) -> Stretch | None:
+        """What follows its paid time: the same again, or at its start the opening seats."""
+        funding, paid_until = self.funding, facts.paid_until(self._paid)
+        if funding.opening and (start := funding.opening[0].start) >= paid_until:
+            return Stretch(start, FOREVER, self._seats_at(funding.opening, start))
+        if paid_until <= funding.free_since:
+            return None
+        subscription = self.subscription
+        period = (
+            facts.period_end(subscription) - facts.period_start(subscription) if subscription else 0
+        )
+        earlier = paid_until - 1 - min(TRUSTED_AFTER, max(0, period) // 4)
+        last = (self._seats_at(self._paid, time) for time in (paid_until - 1, earlier))
+        return Stretch(paid_until, FOREVER, self._quotas.lesser(*last))
+
+    def _stretch(self, span: Span) -> Stretch:
+        return Stretch(span.start, span.end, self._seats([(span.price, span.seats)]))
+
+    def _seats_at(self, spans: Iterable[Span], time: int) -> Seats:
+        return self._seats((e.price, e.seats) for e in spans if e.start <= time < e.end)
+
+    def _seats(self, by_price: Iterable[tuple[str, int]]) -> Seats:
+        billed = ((price, seats) for price, seats in by_price if price not in self._metered)
+        return self._quotas.seats((self._names.get(price, ()), seats) for price, seats in billed)
 
 
-def unpaid_since(
-    subscription: SubscriptionSummary, newest_first: Iterable[Invoice]
-) -> datetime | None:
-    """Return since when a `past_due` subscription is unpaid, or None if no window is affected.
-
-    Its period does not say: that moves on while it is unpaid, and stays when an upgrade is.
-    """
-    began_at, since = period_start(subscription), None
-    for invoice in (each for each in newest_first if each.subscription_id == subscription.id):
-        if invoice.status == "paid" and invoice.billing_reason in _OF_A_PERIOD:
-            # With no failed invoice stored yet, it is the renewal's, unless that is this one.
-            return since or (began_at if invoice.created_at < began_at else None)
-        if invoice.status in ("open", "uncollectible"):
-            since = _billed_from(invoice)
-    return since or began_at
-
-
-def period_start(subscription: SubscriptionSummary) -> datetime:
-    starts = filter(None, (item.current_period_start for item in subscription.items))
-    return max(starts, default=subscription.created_at)
-
-
-def anchor(subscription: SubscriptionSummary) -> datetime:
-    """Return its billing anchor or, for a row from before that was stored, a time in step."""
-    trial_end = subscription.trial_end if subscription.status == "trialing" else None
-    return subscription.billing_anchor or trial_end or period_start(subscription)
-
-
-def _billed_from(invoice: Invoice) -> datetime:
-    """Stripe makes a renewal's invoice a little after the moment at which its periods meet."""
-    times = (time for line in invoice.lines for time in (line.period_start, line.period_end))
-    past = (time for time in times if time and time <= invoice.created_at)
-    return max(past, default=invoice.created_at)
-
-
-def _paid_until(subscription: SubscriptionSummary, arrears: Arrears) -> datetime:
-    """Its end counts too, since the event that tells of it can be late."""
-    return min(arrears.get(subscription.id, FOR_GOOD.end), subscription.ends_at or FOR_GOOD.end)
-
-
-def _seats(held: Item | Purchase) -> int:
-    return 1 if held.quantity is None else held.quantity
+def _has_a_whole_period(item: Item) -> bool:
+    start, end, count = item.current_period_start, item.current_period_end, item.interval_count or 1
+    months = {"month": count, "year": 12 * count}.get(item.interval or "", 0)
+    days = {"day": count, "week": 7 * count}.get(item.interval or "", 0)
+    length = relativedelta(months=months, days=days)
+    # One of the two is cut short at the end of a month.
+    return bool(start and end and (start + length == end or end - length == start))

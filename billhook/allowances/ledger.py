@@ -1,17 +1,17 @@
 """A balance, and the entries that spend from it, give back to it and top it up."""
 
 from datetime import datetime, timedelta
+from math import inf
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from billhook.allowances.terms import Terms
+from billhook.allowances.windows import as_time
 from billhook.balances import Balance
-from billhook.formats.usage import FOR_GOOD, Counter, Entry, Receipt, Window
+from billhook.formats.usage import FOR_GOOD, Counter, Entry, Receipt
 
 KEY_LIFETIME = timedelta(days=35)
-KEPT_WINDOWS = 8
-"""An earlier window can be current again, as the calendar's is after a cancellation."""
 
 
 class Position(NamedTuple):
@@ -24,7 +24,11 @@ class Position(NamedTuple):
 
     @property
     def used(self) -> int:
-        return self.counter.used.get(self.terms.window.id, 0) + self.terms.advanced
+        return self.counter.used.get(self.terms.window.id, 0) + self.terms.used_elsewhere
+
+    @property
+    def included(self) -> int | None:
+        return None if self.terms.included == inf else int(self.terms.included)
 
     @property
     def credits(self) -> int:
@@ -39,7 +43,7 @@ class Position(NamedTuple):
 
 
 def balance(position: Position) -> Balance:
-    included, used = position.terms.included, position.used
+    terms, included, used = position.terms, position.included, position.used
     extra = position.credits - position.counter.extra_used
     if position.is_limit and included is not None:
         # Things held are not used up, so those past the plan's number take up extra while they are.
@@ -50,7 +54,12 @@ def balance(position: Position) -> Balance:
         used=used,
         extra=extra,
         remaining=None if included is None else max(0, included - used) + max(0, extra),
-        resets_at=position.terms.resets_at,
+        resets_at=as_time(terms.resets_at) if terms.resets_at else None,
+        reason=terms.reason,
+        starts_at=None if position.is_limit else as_time(terms.window.start),
+        paid=terms.paid,
+        pending=terms.pending,
+        owed=terms.owed,
     )
 
 
@@ -60,11 +69,11 @@ def spend(position: Position, receipt: Receipt) -> Entry | None:
     if before.remaining is not None and before.remaining < amount:
         return None
     from_extra, used_limit = 0, None
-    if terms.included is not None and position.is_limit:
-        used_limit = terms.included + max(0, position.credits - position.counter.extra_used)
-    elif terms.included is not None:
-        from_extra = max(0, amount - max(0, terms.included - before.used))
-        used_limit = terms.included - terms.advanced
+    if before.included is not None and position.is_limit:
+        used_limit = before.included + max(0, position.credits - position.counter.extra_used)
+    elif before.included is not None:
+        from_extra = max(0, amount - max(0, before.included - before.used))
+        used_limit = before.included - terms.used_elsewhere
     receipt = replace(
         receipt,
         window=terms.window.id,
@@ -72,8 +81,6 @@ def spend(position: Position, receipt: Receipt) -> Entry | None:
         remaining=None if before.remaining is None else before.remaining - amount,
         expires_at=None if position.is_limit else _expiry(receipt.at),
     )
-    others = {*position.counter.used} - {terms.window.id}
-    latest_first = sorted(others, key=lambda id: (Window.from_id(id).end, id), reverse=True)
     return Entry(
         receipt,
         window=terms.window.id,
@@ -81,7 +88,8 @@ def spend(position: Position, receipt: Receipt) -> Entry | None:
         extra_used=from_extra,
         used_limit=used_limit,
         extra_limit=position.credits,
-        closed=tuple(latest_first[KEPT_WINDOWS - 1 :]),
+        closed=tuple(each.id for each in terms.closed),
+        debt=terms.carried,
     )
 
 
@@ -111,6 +119,7 @@ def applied(counter: Counter, entry: Entry) -> Counter:
         used=used,
         extra_used=counter.extra_used + entry.extra_used,
         topped_up=counter.topped_up + entry.topped_up,
+        debt=entry.debt if entry.closed else counter.debt,
     )
 
 

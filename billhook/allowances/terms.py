@@ -1,75 +1,230 @@
 """What a user's plans include now, and in which window."""
 
-from datetime import datetime, timedelta
+from collections.abc import Iterable, Mapping
+from fractions import Fraction
+from math import ceil, inf
 from typing import NamedTuple
 
-from billhook.allowances.holdings import Arrears, Holding, Plans, anchor, holdings, period_start
-from billhook.allowances.windows import window_at
-from billhook.formats.catalog import Allowance, Period, PerSeat
-from billhook.formats.usage import FOR_GOOD, Counter, Window
-from billhook.models import Access, SubscriptionSummary
+from billhook.allowances import debts, gifts
+from billhook.allowances.holdings import Holding
+from billhook.allowances.payments import Payments
+from billhook.allowances.quotas import Level, Quotas, added, as_level
+from billhook.allowances.runs import LONGEST_NUDGE, Run, latest_run
+from billhook.allowances.windows import CALENDAR, DAY, as_time, position, window_at
+from billhook.balances import Reason
+from billhook.formats.catalog import Period
+from billhook.formats.funding import FOREVER, Funding, period_start, seconds
+from billhook.formats.usage import FOR_GOOD, Counter, Debt, Window
+from billhook.models import Access
 
-INSTANT = timedelta(microseconds=1)
+KEPT_WINDOWS = 8
+"""Of each basis. An earlier one can be current again, as the calendar's is after a cancellation."""
 
 
 class Terms(NamedTuple):
     window: Window
-    included: int | None
-    """None if it is unlimited."""
-    resets_at: datetime | None = None
-    advanced: int = 0
-    """What was used of later windows before they proved to be unpaid."""
+    included: Level
+    reason: Reason
+    resets_at: int | None = None
+    used_elsewhere: int = 0
+    """What was used of other windows and counts in this one, as when they proved to be unpaid."""
+    paid: int = 0
+    pending: int = 0
+    owed: int = 0
+    """These three are as in a `Balance`."""
+    closed: tuple[Window, ...] = ()
+    carried: Debt | None = None
+    """The windows that a spend lets the counter forget, and the debt that it then carries."""
 
 
 def terms(
-    allowance: Allowance,
-    plans: Plans,
-    access: Access,
-    arrears: Arrears,
-    counter: Counter,
-    now: datetime,
+    quotas: Quotas, access: Access, funding: Mapping[str, Funding], counter: Counter, now: int
 ) -> Terms:
     """Return the window in which a user spends now, with what their plans include in it."""
-    held = list(holdings(access, {name: plans[name] for name in allowance.plans}, arrears))
-    if not allowance.resets:
-        return Terms(FOR_GOOD, _included(allowance, held))
-    naming = [each.subscription for each in held if each.subscription]
-    subscriptions = naming or [each for each in access.subscriptions if each.active]
-    oldest = min(subscriptions, key=lambda each: (each.created_at, each.id), default=None)
-    # Stripe's time is ahead of ours under a test clock, or by skew.
-    now = max([now, *map(period_start, subscriptions)])
-    paid_until = max((each.paid_until for each in held), default=FOR_GOOD.end)
-    if now < paid_until:
-        window = window_at(now, allowance.resets, anchor(oldest) if oldest else None)
-        paid = [each for each in held if each.paid_until > window.start]
-        return Terms(window, _included(allowance, paid), window.end)
-    assert oldest
-    known = {Window.from_id(id): used for id, used in counter.used.items()}
-    known = {window: used for window, used in known.items() if window.is_anchored}
-    window = _last_paid_window(allowance.resets, oldest, paid_until, list(known))
-    paid = [e for e in held if e.paid_until > window.start or e.paid_until == paid_until]
-    advanced = sum(used for e, used in known.items() if e.start >= paid_until and e != window)
-    return Terms(window, _included(allowance, paid), None, advanced)
+    allowance = quotas.allowance
+    if allowance.resets:
+        return _User(quotas, allowance.resets, access, funding, counter, now).terms()
+    # Things held can be taken back, so their limit follows the subscriptions at once.
+    held = {plan: seats or 1 for plan, seats in quotas.plans.held(access).items()}
+    if held.keys().isdisjoint(allowance.plans):
+        return Terms(FOR_GOOD, as_level(allowance.free), "free")
+    return Terms(FOR_GOOD, quotas.level(held), "plan")
 
 
-def _last_paid_window(
-    period: Period, subscription: SubscriptionSummary, paid_until: datetime, known: list[Window]
-) -> Window:
-    """If even its first invoice is unpaid, as an e-mailed one can be, that is its first window."""
-    time = max(paid_until - INSTANT, subscription.started_at or subscription.created_at)
-    window = window_at(time, period, anchor(subscription))
-    if anchor(subscription) > time and window not in known:
-        # The unpaid change has moved the anchor, which must not make a fresh window either.
-        return max((each for each in known if each.start <= time < each.end), default=window)
-    return window
+class _User:
+    """One user's facts about an allowance that resets."""
+
+    def __init__(
+        self,
+        quotas: Quotas,
+        period: Period,
+        access: Access,
+        funding: Mapping[str, Funding],
+        counter: Counter,
+        now: int,
+    ) -> None:
+        # Stripe's time is ahead of ours under a test clock, or by skew.
+        now = max([now, *(period_start(each) for each in access.subscriptions if each.active)])
+        self.quotas, self.period, self.now = quotas, period, now
+        self.used = {Window.from_id(id): used for id, used in counter.used.items()}
+        self.carried = counter.debt or Debt()
+        self.free = as_level(quotas.allowance.free)
+        self.holdings = holdings = _holdings(access, funding, quotas, now)
+        self.gifts = gifts.gifts_of(holdings, access.purchases, quotas, now)
+        # Stripe does not say which subscription gave a feature.
+        by_price = quotas.seats((each.names, 1) for each in access.held)
+        by_feature = quotas.seats([(access.features, 1)]).keys() - by_price.keys()
+        self.features = dict.fromkeys(by_feature, 1)
+        naming = [each for each in holdings if by_feature or each.names_the_allowance]
+        self.payments = Payments(naming, quotas, self.features)
+
+    def terms(self) -> Terms:
+        holdings, now = self.payments.holdings, self.now
+        run = latest_run(holdings, self.period, now)
+        if run and now < run.paid_until:
+            paid, level = self._paid(run, now), self.payments.due.at(now)
+            if self.gifts or not (paid.included < self.free <= level or level <= 0):
+                return paid
+            # A debt, or a plan that names no quota, must not leave them less than a stranger.
+            stranger = self._given(is_behind=True)._replace(owed=paid.owed, pending=paid.pending)
+            return max(stranger, paid, key=self._left)
+        if not (run and run.paid_until and any(each.is_behind(run.start) for each in holdings)):
+            return self._given()
+        last_paid, stranger = self._paid(run, run.paid_until - 1), self._given(is_behind=True)
+        best = max(last_paid, stranger, key=self._left)
+        return best._replace(reason="unpaid") if best.reason in ("plan", "free") else best
+
+    def _paid(self, run: Run, time: int) -> Terms:
+        """Return the terms of the paid window that holds a time."""
+        anchor, is_present = self._anchor(run), time == self.now
+        time = max(time, min(anchor, run.start + LONGEST_NUDGE)) if not run.is_adopted else time
+        window, payments = window_at(time, self.period, anchor), self.payments
+        # Use in a window that has since moved, or was never paid for, counts in this one.
+        last = window.end if is_present else FOREVER
+        counted = [e for e in self.used if e.basis == "anchor" and window.start <= e.start < last]
+        given = self._gift_worth(window, counted, time) if is_present else 0
+        shape = Terms(
+            window,
+            inf,
+            "plan",
+            resets_at=window.end if is_present else None,
+            used_elsewhere=sum(self.used[each] for each in counted if each != window),
+        )
+        shape, level = self._closing(shape, anchor), payments.due.at(time)
+        if level == inf:
+            return shape
+        due = payments.due.worth(window.start, window.end, window.share, level)
+        paid = ceil(payments.paid.worth(window.start, window.end, window.share, level))
+        debt = self._debt_at(window.start, anchor)
+        overcredited = payments.overcredited(window.start, FOREVER)
+        kept = payments.due.lowest(
+            min(window.start, payments.first_overcredit(window.start)), time + 1
+        )
+        kept = min(kept, debt.kept) if debt.owed else kept
+        within_grace = paid + debts.grace_left(debt, level, is_daily=self.period == "day")
+        docked = debts.off_an_increase(debt.owed + overcredited, min(kept, level), due)
+        included = max(0, min(ceil(due) - docked, within_grace)) + given
+        used = sum(self.used[each] for each in counted)
+        is_credited = payments.first_credit(window.start, window.end - 1) is not None
+        return shape._replace(
+            included=included,
+            paid=max(0, paid),
+            pending=self._pending(window, time)
+            + max(0, ceil(due) - docked - max(paid, within_grace)),
+            owed=debt.owed + overcredited + (int(max(0, used - included)) if is_credited else 0),
+        )
+
+    def _given(self, *, is_behind: bool = False) -> Terms:
+        """Return the terms of a user who pays for no window now."""
+        window, reason, resets_at = self._unpaid_window(is_behind=is_behind)
+        included = self._gift_worth(window, [window], None) if self.gifts else self.free
+        if self.features and not is_behind:
+            # No invoice pays for them, so they are a trial's or were set by hand.
+            included = self.quotas.level(self.features) + (included if self.gifts else 0)
+        terms = Terms(window, included, reason, resets_at, pending=self._pending(window, self.now))
+        if reason == "trial" and self.period == "day" and self.now >= window.start + DAY:
+            # A trial is a single window, which must not leave them less than a stranger's day.
+            today = window_at(self.now, "day", CALENDAR, "calendar")
+            terms = max(terms, Terms(today, self.free, "free", today.end), key=self._left)
+        return self._closing(terms, CALENDAR)
+
+    def _unpaid_window(self, *, is_behind: bool) -> tuple[Window, Reason, int | None]:
+        now, period = self.now, self.period
+        rank = {"grant": 0, "lifetime": 1, "free": 2, "trial": 3}
+        gift = min(self.gifts, key=lambda each: rank[each.kind], default=None)
+        reason: Reason = gift.kind if gift else "free"
+        holding = gift.holding if gift else None
+        others = (each for each in self.holdings if each.is_active and not is_behind)
+        oldest = holding or next(others, None)
+        adoption = oldest.funding.adoption if oldest else None
+        trial_end = (
+            seconds(holding.subscription.trial_end) if holding and holding.subscription else 0
+        )
+        if adoption and adoption.at >= (holding.funding.free_since if holding else 0):
+            # It keeps the windows that it had, though a trial gets none beyond its first end.
+            time = min(now, adoption.anchor - 1) if reason == "trial" else now
+            window = window_at(time, period, adoption.anchor)
+            is_last = reason == "trial" and window.end == adoption.anchor
+            return window, reason, trial_end if is_last else window.end
+        if gift and reason == "trial":
+            return Window(gift.since, FOR_GOOD.end, "trial"), reason, trial_end or None
+        if gift and reason == "grant":
+            window = window_at(max(now, gift.since), period, gift.since, "grant")
+        else:
+            window = window_at(now, period, CALENDAR, "calendar")
+        return window, reason, window.end
+
+    def _anchor(self, run: Run) -> int:
+        """Whoever bought for life was paying already, by the calendar."""
+        is_for_life = any(e.kind == "lifetime" and e.since <= run.start for e in self.gifts)
+        return CALENDAR if is_for_life and not run.is_adopted else run.anchor
+
+    def _gift_worth(self, window: Window, counted: Iterable[Window], time: int | None) -> Level:
+        if not self.gifts:
+            return 0
+        others = {each: self.used[each] for each in self.used.keys() - set(counted)}
+        paid = {} if time is None else self.payments.seats_at(time)
+        return gifts.worth(self.gifts, paid, window, others, self.quotas)
+
+    def _pending(self, window: Window, time: int) -> int:
+        """Return what the rest of a window would gain if all that is held were paid for."""
+        billed = (each.present for each in self.holdings if each.is_billed)
+        held = self.quotas.level(added(*billed, self.features))
+        more = held - self.payments.due.at(time)
+        share = window.share(max(time, window.start), window.end) if window.basis == "anchor" else 1
+        return ceil(int(more) * share) if 0 < more < inf else 0
+
+    def _debt_at(self, time: int, anchor: int) -> Debt:
+        def measure(start: int, end: int) -> Fraction:
+            return position(end, self.period, anchor) - position(start, self.period, anchor)
+
+        if not self.carried.stands and all(each.is_steady for each in self.payments.holdings):
+            return Debt(time)
+        given = self.quotas.level(added(*(each.seats for each in self.gifts)))
+        paid = {e: int(max(0, n - given)) for e, n in self.used.items() if e.basis == "anchor"}
+        return debts.debt_at(time, self.carried, paid, self.payments, measure)
+
+    def _closing(self, terms: Terms, anchor: int) -> Terms:
+        """Add the windows that are forgotten when this one is first spent in."""
+        window = terms.window
+        alike = sorted(each for each in self.used if each.basis == window.basis and each < window)
+        closed, kept = alike[: 1 - KEPT_WINDOWS], alike[1 - KEPT_WINDOWS :]
+        if not closed:
+            return terms
+        debt = self._debt_at(kept[0].start, anchor) if window.basis == "anchor" else self.carried
+        return terms._replace(closed=tuple(closed), carried=debt if debt.stands else None)
+
+    def _left(self, terms: Terms) -> Level:
+        return max(0, terms.included - self.used.get(terms.window, 0) - terms.used_elsewhere)
 
 
-def _included(allowance: Allowance, held: list[Holding]) -> int | None:
-    quotas = {each.plan: allowance.plans[each.plan] for each in held} or {"": allowance.free}
-    total = 0
-    for plan, quota in quotas.items():
-        if isinstance(quota, str):
-            return None
-        seats = sum(each.seats for each in held if each.plan == plan)
-        total += quota.per_seat * seats if isinstance(quota, PerSeat) else quota
-    return total
+def _holdings(
+    access: Access, funding: Mapping[str, Funding], quotas: Quotas, now: int
+) -> list[Holding]:
+    """Return the live subscriptions, oldest first, and then those that have ended."""
+    live = [
+        Holding(e, funding.get(e.id) or Funding.presumed(e, as_time(now)), quotas, now)
+        for e in access.subscriptions
+    ]
+    ended = (each for each in funding.values() if each.ended_at is not None)
+    return [*live, *(Holding(None, each, quotas, now) for each in ended)]

@@ -1,31 +1,47 @@
-"""When an allowance resets."""
+"""When an allowance resets. Times are Unix seconds."""
 
-from calendar import monthrange
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
+from fractions import Fraction
+from functools import lru_cache
+
+from dateutil.relativedelta import relativedelta  # type: ignore[import-untyped]
 
 from billhook.formats.catalog import Period
-from billhook.formats.usage import Window
+from billhook.formats.usage import Basis, Window
 
-CALENDAR = datetime(1970, 1, 1, tzinfo=UTC)
-"""Counted from here, periods are the UTC calendar's."""
-DAY = timedelta(days=1)
+CALENDAR = 0
+"""Counted from this anchor, windows are the UTC calendar's."""
+DAY = 86_400
 
 
-def window_at(time: datetime, period: Period, anchor: datetime | None) -> Window:
-    """Return the window that holds `time`. It may lie before the anchor, as a trial's does."""
-    origin = (anchor or CALENDAR).astimezone(UTC).replace(microsecond=0)
+def window_at(time: int, period: Period, anchor: int, basis: Basis = "anchor") -> Window:
+    """Return the window that holds `time`. It may lie before the anchor."""
+    _, start, end = _numbered(time, period, anchor)
+    return Window(start, end, basis)
+
+
+def position(time: int, period: Period, anchor: int) -> Fraction:
+    """Return how many windows lie between the anchor and a time."""
+    number, start, end = _numbered(time, period, anchor)
+    return number + Fraction(time - start, end - start)
+
+
+def as_time(seconds: int) -> datetime:
+    return datetime.fromtimestamp(seconds, UTC)
+
+
+@lru_cache(maxsize=1024)
+def _numbered(time: int, period: Period, anchor: int) -> tuple[int, int, int]:
+    """Return the number, start and end of the window that holds a time."""
     if period == "day":
-        start = origin + (time - origin) // DAY * DAY
-        return Window(start, start + DAY, anchor is not None)
-    step, time = 1 if period == "month" else 12, time.astimezone(UTC)
-    months = (12 * (time.year - origin.year) + time.month - origin.month) // step * step
-    if _months_on(origin, months) > time:
-        months -= step
-    return Window(_months_on(origin, months), _months_on(origin, months + step), anchor is not None)
+        number = (time - anchor) // DAY
+        return number, anchor + number * DAY, anchor + (number + 1) * DAY
+    origin, then, months = as_time(anchor), as_time(time), 1 if period == "month" else 12
 
+    def start_of(number: int) -> int:
+        # As in Stripe, the 31st is the last day of a shorter month, and the 31st again after it.
+        return int((origin + relativedelta(months=number * months)).timestamp())
 
-def _months_on(origin: datetime, months: int) -> datetime:
-    """As in Stripe, the 31st is the last day of a shorter month, and the 31st again after it."""
-    year, month = divmod(12 * origin.year + origin.month - 1 + months, 12)
-    day = min(origin.day, monthrange(year, month + 1)[1])
-    return origin.replace(year=year, month=month + 1, day=day)
+    number = (12 * (then.year - origin.year) + then.month - origin.month) // months
+    number -= start_of(number) > time
+    return number, start_of(number), start_of(number + 1)

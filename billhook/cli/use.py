@@ -6,6 +6,7 @@ from typing import Literal, Self
 
 from msgspec import Struct
 
+from billhook.allowances.windows import as_time
 from billhook.formats.usage import FOR_GOOD, Counter, Receipt, ReceiptKind, Window
 
 
@@ -63,4 +64,5 @@ def totals(counter: Counter) -> Iterator[Use]:
 
 def _span(window_id: str | None) -> tuple[datetime | None, datetime | None]:
     window = Window.from_id(window_id) if window_id else FOR_GOOD
-    return (None, None) if window == FOR_GOOD else (window.start, window.end)
+    start = None if window == FOR_GOOD else as_time(window.start)
+    return start, None if window.end == FOR_GOOD.end else as_time(window.end)

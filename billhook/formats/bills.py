@@ -4,6 +4,8 @@ from datetime import datetime
 
 from msgspec import Struct
 
+from billhook.formats.funding import Funding
+
 UNPAID_STATUSES = ("open", "uncollectible")
 
 
@@ -39,6 +41,8 @@ class Bill(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Stripe has announced that a payment failed."""
     lost: bool = False
     """Its payment was lost in a dispute."""
+    disputed_at: datetime | None = None
+    """When that dispute began."""
     lines: tuple[BillLine, ...] = ()
 
     @property
@@ -68,6 +72,30 @@ class Bill(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return self.status == "paid" and not self.lost
 
 
+class Seen(Struct, frozen=True, array_like=True):
+    """The seats that a subscription was seen to hold from a time on, by price."""
+
+    at: int
+    seats: dict[str, int]
+
+
+class History(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What a subscription's funding needs beside its recent bills."""
+
+    known: Funding = Funding()
+    """From the subscription's own reads, and from the bills up to `folded_until`."""
+    folded_until: int = 0
+    folded_unpaid: tuple[str, ...] = ()
+    """The `short_digest`s of those of these bills that were not paid, or were lost."""
+    presumed_until: int = 0
+    """An adopted subscription counts as paid until then."""
+    changes: tuple[Seen, ...] = ()
+    unbilled: tuple[str, ...] = ()
+    """Its prices of 0, and the metered ones."""
+    trial_end: int = 0
+    granted_product: str = ""
+
+
 class BillsRow(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The bills of the subscription with this id, oldest first.
 
@@ -78,3 +106,5 @@ class BillsRow(Struct, frozen=True, kw_only=True, omit_defaults=True):
     id: str
     version: int = 0
     bills: tuple[Bill, ...] = ()
+    history: History | None = None
+    """None until the subscription itself is written."""

@@ -39,6 +39,8 @@ class Allowance(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """None for a limit on things held."""
     free: Amount | Unlimited = 0
     plans: dict[str, Quota] = {}
+    trial: Amount | Unlimited | None = None
+    """For a whole trial. None gives the plan's quota for one seat."""
     packs: dict[str, int] = {}
     packs_since: datetime | None = None
 
@@ -178,10 +180,16 @@ def _allowance(given: object, place: str, plan_names: Iterable[str]) -> Allowanc
     quotas = _entries(parts.get("plans", {}), f"{place}.plans", plan_names)
     packs = _entries(parts.get("packs", {}), f"{place}.packs")
     zoned = Annotated[datetime, Meta(tz=True)] | None
+    trial = parts.get("trial")
+    if trial is not None and parts.get("resets") is None:
+        raise InvalidSetting(
+            f'{place} has "trial" without "resets". A limit on things held follows the plan.'
+        )
     return Allowance(
         resets=_value(parts.get("resets"), f"{place}.resets", Period | None),
         free=_value(parts.get("free", 0), f"{place}.free", Amount | Unlimited),
         plans={name: _value(e, f"{place}.plans.{name}", Quota) for name, e in quotas.items()},
+        trial=None if trial is None else _value(trial, f"{place}.trial", Amount | Unlimited),
         packs={name: _value(e, f"{place}.packs.{name}", Credits) for name, e in packs.items()},
         packs_since=_value(parts.get("packs_since"), f"{place}.packs_since", zoned),
     )

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from billhook.changes import Change
 from billhook.formats.bills import BillsRow
+from billhook.formats.funding import Funding
 from billhook.formats.messages import Message
 from billhook.models import (
     Access,
@@ -94,6 +95,9 @@ class OrderRow(Order, frozen=True, kw_only=True):
     """When the buyer paid or began to, which can be a day after `created_at`."""
     paid_at: datetime | None = None
     """When a payment that took time succeeded."""
+    invoice_credited: int = 0
+    credited_apart: int = 0
+    """If it is counted, its invoice's `amount_credited` and `credited_apart`."""
     is_counted: bool = False
     """It is of a lifetime price or a pack, and its refunds and disputes were read for that."""
     erased: bool = False
@@ -121,6 +125,8 @@ class InvoiceRow(Invoice, frozen=True, kw_only=True):
     """The `amount_credited` that was last announced, if that is known."""
     status_untracked: bool = False
     """Its status may have changed while billhook did not follow that, which makes it no news."""
+    credited_apart: int = 0
+    """The part of `amount_credited` that was no refund. It is read only for one-time prices."""
     line_items: tuple[LineItem, ...] = ()
     """The lines of one-time prices, unless an order has them too."""
     has_keys: bool = False
@@ -196,6 +202,8 @@ class UserRow(AccessRow, frozen=True, kw_only=True):
     customers: dict[str, datetime] = {}
     """Those that still are and exist, each with when the user last bought through it."""
     features_by_customer: dict[str, tuple[str, ...]] = {}
+    funding: dict[str, Funding] = {}
+    """By subscription, also of those that ended lately. One without any counts as paid."""
     order_ids: tuple[str, ...] = ()
     """The sales of a lifetime price, whether or not they give access now."""
     order_customers: dict[str, str] = {}

@@ -1,35 +1,57 @@
 """The rows of the Usage table, which hold only use, and the unit in which they are written."""
 
-from datetime import UTC, datetime
-from typing import Literal, NamedTuple, Self
+from datetime import datetime
+from fractions import Fraction
+from typing import Literal, NamedTuple, Self, cast
 
 from msgspec import Struct
 
 ReceiptKind = Literal["spend", "top_up"]
+Basis = Literal["anchor", "calendar", "grant", "trial"]
+"""What a window is counted from. `anchor` is the time at which the user began to pay."""
 
 
 class Window(NamedTuple):
-    """A span of time with an included amount of its own."""
+    """A span of time, in Unix seconds, with an included amount of its own."""
 
-    start: datetime
-    end: datetime
-    is_anchored: bool
-    """It follows a subscription's billing anchor, and not the calendar."""
+    start: int
+    end: int
+    basis: Basis
 
     @property
     def id(self) -> str:
-        basis = "anchor" if self.is_anchored else "calendar"
-        return f"{self.start.timestamp():.0f} {self.end.timestamp():.0f} {basis}"
+        return f"{self.start} {self.end} {self.basis}"
 
     @classmethod
     def from_id(cls, id: str) -> Self:
-        *times, basis = id.split()
-        start, end = (datetime.fromtimestamp(int(each), UTC) for each in times)
-        return cls(start, end, basis == "anchor")
+        start, end, basis = id.split()
+        return cls(int(start), int(end), cast("Basis", basis))
+
+    def share(self, start: int, end: int) -> Fraction:
+        """Return the time between two others, in windows of this length."""
+        return Fraction(end - start, self.end - self.start)
 
 
-FOR_GOOD = Window(datetime(1970, 1, 1, tzinfo=UTC), datetime(3000, 1, 1, tzinfo=UTC), False)
-"""The one window of a limit on things held."""
+FOR_GOOD = Window(0, 32_503_680_000, "calendar")
+"""The one window of a limit on things held. It ends in the year 3000."""
+
+
+class Debt(Struct, frozen=True, omit_defaults=True):
+    """What was used beyond what was paid for, in the windows before a time."""
+
+    until: int = 0
+    owed: int = 0
+    """Use whose money was credited back. It comes off the next increase."""
+    advanced: int = 0
+    """Use on trust that was never paid for. No more is given on trust meanwhile."""
+    largest: int = 0
+    """The most that was used in one of those windows."""
+    kept: int = 0
+    """The lowest quota that the user has had since they came to owe."""
+
+    @property
+    def stands(self) -> bool:
+        return bool(self.owed or self.advanced)
 
 
 class Counter(Struct, frozen=True, kw_only=True):
@@ -43,6 +65,8 @@ class Counter(Struct, frozen=True, kw_only=True):
     """Of the included amount, by `Window.id`, for the last few windows."""
     extra_used: int = 0
     topped_up: int = 0
+    debt: Debt | None = None
+    """From the windows that it has forgotten."""
 
 
 class Receipt(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -83,4 +107,5 @@ class Entry(NamedTuple):
     extra_limit: int | None = None
     """What each count may reach with this entry."""
     closed: tuple[str, ...] = ()
-    """Windows to forget."""
+    debt: Debt | None = None
+    """Windows to forget, and what the counter then carries of them."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import datetime
+from fractions import Fraction
 from typing import NamedTuple, TypeVar
 
 import msgspec
@@ -147,11 +148,20 @@ def lifetime_lines(sale: SaleRow, plans: Plans) -> tuple[Purchase, ...]:
 
 
 def is_kept(sale: SaleRow) -> bool:
-    """Return whether a sale is paid, and neither refunded in full nor lost in a dispute."""
-    refunded = sale.amount_refunded >= max(sale.amount_received, 1)
+    """Return whether a sale is paid, and neither given back in full nor lost in a dispute."""
+    return sale.status == "paid" and share_returned(sale) < 1 and not is_lost(sale)
+
+
+def share_returned(sale: SaleRow) -> Fraction:
+    """Return how much of a sale went back, by refunds and credit notes together."""
     if isinstance(sale, InvoiceRow):
-        refunded |= (sale.amount_credited or 0) >= max(sale.total, 1)
-    return sale.status == "paid" and not refunded and not is_lost(sale)
+        total, credited = sale.total, sale.amount_credited or 0
+    else:
+        total, credited = sale.amount_total, sale.invoice_credited
+    # A credit note's own refund is in both what was credited and what was refunded.
+    credited = max(credited, sale.credited_apart + sale.amount_refunded)
+    refunded = Fraction(sale.amount_refunded, max(sale.amount_received, 1))
+    return max(refunded, Fraction(credited, max(total, 1)))
 
 
 def is_lost(sale: SaleRow) -> bool:

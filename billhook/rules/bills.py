@@ -7,8 +7,9 @@ import msgspec
 from msgspec.structs import replace
 
 from billhook.formats.bills import Bill, BillLine, BillsRow
+from billhook.formats.funding import seconds
 from billhook.formats.rows import InvoiceRow
-from billhook.rules import access
+from billhook.rules import access, funding
 
 MAX_BYTES = 200_000
 OLDEST_KEPT = 3
@@ -33,6 +34,7 @@ def of(invoice: InvoiceRow) -> Bill:
         if each.period_start and each.period_end and each.period_start < each.period_end
     )
     failures = (e for e in invoice.announced or () if e.startswith("invoice.payment_failed"))
+    disputes = (each.created_at for each in invoice.disputes)
     return Bill(
         id=invoice.id,
         version=invoice.version,
@@ -45,16 +47,24 @@ def of(invoice: InvoiceRow) -> Bill:
         attempted=invoice.attempt_count > 0,
         has_failed=any(failures),
         lost=access.is_lost(invoice),
+        disputed_at=max(disputes) if access.is_lost(invoice) else None,
         lines=tuple(lines),
     )
 
 
 def with_invoices(row: BillsRow, invoices: Iterable[InvoiceRow]) -> BillsRow:
     """Return the row with what these invoices say, still with its stored version."""
-    by_id = {each.id: each for each in row.bills}
+    by_id, history = {each.id: each for each in row.bills}, row.history
     for bill in (of(each) for each in invoices if each.status in _PROGRESS):
-        by_id[bill.id] = _later(by_id.get(bill.id, bill), bill)
-    return replace(row, bills=_still_needed(sorted(by_id.values(), key=_age)))
+        if bill.id in by_id or not history or seconds(bill.created_at) > history.folded_until:
+            by_id[bill.id] = _later(by_id.get(bill.id, bill), bill)
+        elif bill.version:
+            history = funding.refolded(history, bill)
+    known = sorted(by_id.values(), key=_age)
+    kept = _still_needed(known)
+    if history and (dropped := [each for each in known if each not in kept]):
+        history = funding.folded(history, dropped)
+    return replace(row, bills=kept, history=history)
 
 
 def _later(known: Bill, read: Bill) -> Bill:
@@ -63,7 +73,8 @@ def _later(known: Bill, read: Bill) -> Bill:
         return known
     stored = max(read, known, key=lambda each: each.version)
     furthest = max(read, known, key=lambda each: _PROGRESS[each.status])
-    return replace(furthest, version=stored.version, has_failed=stored.has_failed, lost=stored.lost)
+    own = ("version", "has_failed", "lost", "disputed_at")
+    return replace(furthest, **{name: getattr(stored, name) for name in own})
 
 
 def _age(bill: Bill) -> tuple[datetime, datetime, str]:
@@ -73,6 +84,7 @@ def _age(bill: Bill) -> tuple[datetime, datetime, str]:
 
 def _still_needed(bills: list[Bill]) -> tuple[Bill, ...]:
     """Drop the bills for periods that are over, up to the last period that money paid for."""
+    bills = list(bills)
     while len(bills) > 1 and _is_past(bills[0], bills[1:]):
         bills = bills[1:]
     # Hundreds of changes in one period must not push out the bill that went unpaid.

@@ -7,6 +7,7 @@ from datetime import datetime
 from msgspec.structs import replace
 
 from billhook.formats.bills import BillsRow
+from billhook.formats.funding import Funding
 from billhook.formats.rows import (
     LONG_AGO,
     Commit,
@@ -21,6 +22,8 @@ from billhook.rules import (
     access,
     bills,
     erasures,
+    funding,
+    histories,
     lifecycle,
     owners,
     standing,
@@ -36,7 +39,7 @@ from billhook.rules.steps import Write
 Known = Mapping[str, SubscriptionRow]
 """The stored rows of the fetched subscriptions."""
 Billed = Mapping[str, BillsRow]
-"""The bills of the live ones."""
+"""The bills of those that are live, or whose end is news."""
 
 
 @dataclass(frozen=True)
@@ -124,12 +127,26 @@ def users_named(stored: CustomerRow, known: Known, fresh: Fresh, context: Contex
     return sorted(filter(None, named))
 
 
+def ids_of_bills(known: Known, fresh: Fresh, context: Context) -> set[str]:
+    """Return the subscriptions whose bills a decision needs."""
+    announce_from = context.policy.announce_from
+    unseen = (each for each in fresh.subscriptions if each.id not in known)
+    recent = (each for each in unseen if not subscriptions.is_older(each, announce_from))
+    live = (each for each in (*fresh.subscriptions, *known.values()) if each.live)
+    return {each.id for each in (*live, *recent)}
+
+
 def unverified(known: Known, billed: Billed, fresh: Fresh, context: Context) -> list[str]:
     """Return the subscriptions that cannot be judged before Stripe has listed their invoices."""
     unlisted = (each for each in fresh.subscriptions if each.live and each.id not in fresh.invoices)
     rows = (subscriptions.row_for(each, known.get(each.id)) for each in unlisted)
     judged = (_judged(each, known, billed, context) for each in rows)
-    return [e.id for e in judged if standing.needs_every_invoice(e, known.get(e.id), context.now)]
+    return [
+        each.id
+        for each in judged
+        if standing.needs_every_invoice(each, known.get(each.id), context.now)
+        or (each.id not in known and histories.lacks_first_bill(each, billed[each.id], context))
+    ]
 
 
 def _judged(
@@ -169,6 +186,7 @@ def apply(
     }
 
     writes: list[Write] = []
+    funded: dict[str, Funding | None] = {}
     for row in rows:
         holder = holding.get(row.user_id or "")
         written = subscriptions.written(
@@ -179,11 +197,20 @@ def apply(
             awaits_user=row.id in awaited,
             is_spare=bool(holder and subscriptions.is_spare_grant(row, holder, plans)),
         )
-        writes += (_with_bills(each, billed.get(row.id)) for each in written)
+        if written and row.id in billed:
+            seen = histories.seen(
+                billed[row.id], known.get(row.id), row, context.policy.announce_from
+            )
+            written = [_with_bills(each, seen) for each in written]
+            funded[row.id] = funding.of(seen, row, context.now)
+        writes += written
     told = {change.user_id for write in writes for change in write.changes}
     for id, user in users.items():
         own, facts = owned[id], holding[id]
-        facts = access.with_features(facts, customer)
+        others = dict.fromkeys(each.id for each in rows if each.user_id != id)
+        facts = funding.given_to(
+            access.with_features(facts, customer), funded | others, context.now
+        )
         if not own and any(e.erased and e.id in known and known[e.id].user_id == id for e in rows):
             facts = replace(facts, customer_ids=tuple({*facts.customer_ids} - {customer.id}))
         # An older subscription that has stopped meanwhile says nothing about this user's past.
@@ -206,9 +233,9 @@ def apply(
     return [*early, last._replace(changes=(*last.changes, *flip))]
 
 
-def _with_bills(write: Write, row: BillsRow | None) -> Write:
+def _with_bills(write: Write, row: BillsRow) -> Write:
     """Write the bills that a subscription was judged by, which fails if they have changed."""
-    return write._replace(bills=(replace(row, version=row.version + 1),)) if row else write
+    return write._replace(bills=(replace(row, version=row.version + 1),))
 
 
 def _may_yet_be_named(row: SubscriptionRow, fresh: Fresh) -> bool:

@@ -48,6 +48,7 @@ def merged(stored: InvoiceRow | None, fresh: InvoiceRow) -> InvoiceRow:
         has_keys=stored.has_keys,
         is_counted=stored.is_counted,
         credit_announced=stored.credit_announced,
+        credited_apart=stored.credited_apart if fresh.amount_credited else 0,
         version=stored.version + 1,
         announced=stored.announced,
     )

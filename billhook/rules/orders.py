@@ -33,6 +33,9 @@ def merged(stored: OrderRow | None, fresh: OrderRow) -> OrderRow:
         submitted_at=max(filter(None, (stored.submitted_at, fresh.submitted_at)), default=None),
         amount_paid=fresh.amount_paid or (stored.amount_received if stored.status == "paid" else 0),
         paid_at=stored.paid_at,
+        # Credit on a paid invoice cannot be taken back.
+        invoice_credited=max(stored.invoice_credited, fresh.invoice_credited),
+        credited_apart=max(stored.credited_apart, fresh.credited_apart),
         is_counted=stored.is_counted,
         version=stored.version + 1,
         announced=stored.announced,

@@ -1,7 +1,7 @@
 """What a sale's packs are worth, and each user's total.
 
-Both are in rows of their own, which no older release rewrites: a pack's credits are fixed when it
-is first counted, and Stripe could not tell them again.
+Both are in rows of their own: a pack's credits are fixed when it is first counted, and Stripe
+could not tell them again.
 """
 
 from collections import Counter
@@ -10,7 +10,7 @@ from fractions import Fraction
 
 from msgspec.structs import replace
 
-from billhook.formats.rows import CreditsRow, ErasureRow, InvoiceRow, OrderRow, PackRow, SaleRow
+from billhook.formats.rows import CreditsRow, ErasureRow, OrderRow, PackRow, SaleRow
 from billhook.formats.schema import digest
 from billhook.rules import access, erasures
 from billhook.rules.context import Policy
@@ -84,10 +84,4 @@ def _credits(sale: SaleRow, policy: Policy) -> dict[str, dict[str, int]]:
 
 
 def _share_kept(sale: SaleRow) -> Fraction:
-    if not access.is_kept(sale):
-        return Fraction(0)
-    returned = Fraction(sale.amount_refunded, max(sale.amount_received, 1))
-    if isinstance(sale, InvoiceRow):
-        # A credit note's own refund is in both amounts.
-        returned = max(returned, Fraction(sale.amount_credited or 0, max(sale.total, 1)))
-    return 1 - returned
+    return 1 - access.share_returned(sale) if access.is_kept(sale) else Fraction(0)

@@ -177,6 +177,11 @@ def _update(counter: Counter, entry: Entry) -> dict[str, Any]:
     if entry.used and entry.window:
         names["#window"] = entry.window
     closed = {f"#closed{index}": id for index, id in enumerate(entry.closed)}
+    if closed:
+        sets.append("debt = :debt")
+        values[":debt"] = msgspec.to_builtins(entry.debt)
+        # A slow spend must not put back the debt from before another one's.
+        conditions.append("attribute_exists(#used.#closed0)")
     removed = " REMOVE " + ", ".join(f"#used.{name}" for name in closed) if closed else ""
     names |= closed
     return {

@@ -278,8 +278,15 @@ class Invoice(Object, frozen=True, kw_only=True):
         return self.parent.subscription_details if self.parent else None
 
 
+class NoteRefund(Struct, frozen=True):
+    amount_refunded: int
+
+
 class CreditNote(Object, frozen=True, kw_only=True):
     invoice: str | Object
+    status: str = "issued"
+    amount: int = 0
+    refunds: list[NoteRefund] = []
 
 
 class _UpcomingData(Struct, frozen=True):

@@ -10,6 +10,7 @@ from billhook.formats.routes import COLLECTIONS, ObjectKind
 from billhook.stripe.api import Scope, StripeApi, path_of
 from billhook.stripe.objects import (
     Brief,
+    CreditNote,
     Customer,
     Dispute,
     Entitlement,
@@ -225,6 +226,12 @@ class StripeReader:
 
     def disputes(self, intent_id: str) -> list[Dispute]:
         return list(self._each(Dispute, DISPUTES, payment_intent=intent_id))
+
+    def credited_apart(self, invoice_id: str) -> int:
+        """Return how much an invoice's credit notes gave back in other ways than by refunds."""
+        notes = self._each(CreditNote, COLLECTIONS["credit_note"], invoice=invoice_id)
+        issued = (each for each in notes if each.status == "issued")
+        return sum(note.amount - sum(e.amount_refunded for e in note.refunds) for note in issued)
 
     def own_account_id(self) -> str | None:
         """Return the id of the key's account, unless the key may not read it."""

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from billhook.formats.bills import BillsRow
-from billhook.formats.rows import Commit, InvoiceRow, SubscriptionRow
-from billhook.rules import bills, standing
+from billhook.formats.rows import Commit, InvoiceRow, SubscriptionRow, UserRow
+from billhook.rules import bills, funding, histories, standing
 from billhook.stripe import translate
 from billhook.sync.request import Request
 
@@ -23,7 +23,29 @@ def with_bill(request: Request, commit: Commit) -> Commit:
     invoice = commit.subject
     assert isinstance(invoice, InvoiceRow)
     stored = load(request, filter(None, [invoice.subscription_id]))
-    return commit._replace(bills=_changed(stored.values(), [invoice]))
+    for row in _changed(stored.values(), [invoice]):
+        commit = _with_bills(request, commit, row)
+    return commit
+
+
+def _with_bills(request: Request, commit: Commit, row: BillsRow) -> Commit:
+    """Add a subscription's bills to a commit, and what they pay for to its user's row."""
+    # Read after the bills, whose version shows that it has not been written since.
+    subscription, now = request.stored(SubscriptionRow, row.id), request.clock.now()
+    if subscription and not row.history:
+        row = histories.seen(row, subscription, subscription, request.policy.announce_from)
+    commit = commit._replace(bills=(row,))
+    if not (subscription and subscription.user_id):
+        return commit
+    written = [e for e in commit.rows if isinstance(e, UserRow) and e.id == subscription.user_id]
+    user = written[0] if written else request.stored(UserRow, subscription.user_id)
+    if not user or user in commit.removed:
+        return commit
+    funded = funding.given_to(user, {row.id: funding.of(row, subscription, now)}, now)
+    if funded == user:
+        return commit
+    funded = funded if written else replace(funded, version=user.version + 1)
+    return commit._replace(rows=(*(each for each in commit.rows if each not in written), funded))
 
 
 def add_stored(request: Request, invoices: list[InvoiceRow]) -> list[str]:
@@ -32,7 +54,7 @@ def add_stored(request: Request, invoices: list[InvoiceRow]) -> list[str]:
 
     def add() -> None:
         for row in _changed(load(request, live).values(), invoices):
-            request.commit(Commit(bills=(row,)))
+            request.commit(_with_bills(request, Commit(), row))
 
     request.retrying(add)
     return outdated_customers(request, invoices)

@@ -16,6 +16,7 @@ from billhook.rules.customers import Billed, Fresh, Known
 from billhook.rules.fences import Span
 from billhook.rules.owners import Evidence
 from billhook.rules.staleness import Doubt
+from billhook.store import upgrade
 from billhook.stripe import objects, translate
 from billhook.stripe.holdings import Holdings, read_holdings, with_history
 from billhook.sync import bills, users
@@ -150,8 +151,11 @@ class CustomerSubject(Subject[CustomerRow, FetchedCustomer]):
 
     def with_rows(self, fresh: Fresh) -> FetchedCustomer:
         request = self.request
-        known = request.store.get_many(SubscriptionRow, request.account, fresh.ids)
-        billed = bills.load(request, (each.id for each in fresh.subscriptions if each.live))
+        rows = request.store.get_many(SubscriptionRow, request.account, fresh.ids)
+        known = {id: upgrade.with_link(row, fresh.evidence.stored_link) for id, row in rows.items()}
+        billed = bills.load(
+            request, sorted(customers.ids_of_bills(known, fresh, request.context()))
+        )
         return FetchedCustomer(fresh, known, billed)
 
     def unclaimed(self, fetched: FetchedCustomer) -> set[str]:

@@ -73,6 +73,10 @@ class InvoiceSubject(Subject[InvoiceRow | None, FetchedInvoice]):
             )
         if purchases.is_uncounted(row, request.policy.plans):
             row, after_sale = _counted(request, row, after_sale)
+        may_give = row.is_counted or (row.order_id and request.policy.plans.counts_sales)
+        if row.amount_credited and may_give:
+            with suppress(StripeForbidden):
+                row = replace(row, credited_apart=request.stripe.credited_apart(row.id))
         fresh = invoices.Fresh(
             row,
             # A test clock's dates say nothing about the invoice's real age.

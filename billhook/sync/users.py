@@ -89,10 +89,27 @@ def follow(
 
 def follow_sale(request: Request, sale: SaleRow | None) -> list[Commit]:
     """Catch a sale up with its customer, whose own sync may have come just too early to see it."""
+    commits: list[Commit] = []
     if sale and (isinstance(sale, OrderRow) or sale.is_counted or not sale.user_id):
         customer = request.stored(CustomerRow, sale.customer_id)
-        if customer:
-            return follow(request, customer, sale)
+        commits += follow(request, customer, sale) if customer else ()
+    # An order and its invoice each look at the other after their commit, so the later sees both.
+    if isinstance(sale, OrderRow) and sale.is_counted and sale.invoice_id:
+        commits += request.retrying(partial(_credit, request, sale.id, sale.invoice_id))
+    elif isinstance(sale, InvoiceRow) and sale.amount_credited and sale.order_id:
+        commits += request.retrying(partial(_credit, request, sale.order_id, sale.id))
+    return commits
+
+
+def _credit(request: Request, order_id: str, invoice_id: str) -> list[Commit]:
+    """Take the credit notes of an order's invoice off the packs or access that the order gives."""
+    invoice = request.stored(InvoiceRow, invoice_id)
+    order = request.stored(OrderRow, order_id) if invoice and invoice.amount_credited else None
+    if invoice and order and order.is_counted:
+        row = replace(order, invoice_credited=invoice.amount_credited)
+        row = orders.merged(order, replace(row, credited_apart=invoice.credited_apart))
+        if row != replace(order, version=row.version):
+            return [request.commit(decide_order(request.without_event(), order, row))]
     return []
 
 

@@ -35,10 +35,11 @@ from billhook.models import (
     Order,
     Subscription,
 )
-from billhook.rules import access, packs
+from billhook.rules import access, funding, packs
 from billhook.rules.context import Policy
 from billhook.store.state import Row
 from billhook.system.clock import MovableClock
+from billhook.testing.funding import InMemoryFunding
 from billhook.testing.samples import NOW
 from billhook.testing.usage import InMemoryUsage
 
@@ -73,6 +74,7 @@ class InMemoryBilling(Billing):
         )
         self._records: dict[Key, Subscription | Order | Invoice] = {}
         self._subscribed_in: dict[Key, Subscription] = {}
+        self._funding = InMemoryFunding()
         self._version = 0
         self._features: dict[Key, tuple[str, ...]] = {}
         for record in records:
@@ -91,6 +93,7 @@ class InMemoryBilling(Billing):
         """
         self._version += 1
         self._records[Key(ROW_KINDS[type(record)], account, record.id)] = record
+        self._funding.add(record, account, self._clock.now())
         if session_id and isinstance(record, Subscription):
             self._subscribed_in[Key("order", account, session_id)] = record
 
@@ -167,6 +170,9 @@ class InMemoryBilling(Billing):
             return None
         live = access.in_order(each.summary() for each in subscriptions if each.live)
         features = {id: self._features_of(key, id) for id in user.customers}
+        now = self._clock.now()
+        funded = {each.id: self._funding.of(each, key.account, now) for each in subscriptions}
+        user = funding.given_to(user, funded, now)
         return access.derived(replace(user, subscriptions=live, features_by_customer=features))
 
     def _credits_row(self, user: Key) -> CreditsRow:

@@ -173,3 +173,37 @@ def test_in_memory_packs_follow_the_same_rules(catalog):
     orders = sample_order("pack"), sample_order("pack", amount_refunded=500), lost
     billing = InMemoryBilling(*orders, sample_order("pack", status="pending"), catalog=catalog)
     assert billing.balance("u_42", "generations").extra == 500 + 400
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(
+    ("refund", "note", "left"),
+    [
+        (0, {"credit": 1000}, 0),
+        (0, {"refund": 400, "out_of_band": 600}, 0),
+        (500, {"credit": 500}, 0),
+        (200, {"refund": 200, "credit": 200}, 200),
+    ],
+)
+def test_credit_notes_on_an_orders_invoice_take_back_what_it_gave(shop, refund, note, left, order):
+    items = [("pack", 1, 500), ("ltd", 1, 500)]
+    session = shop.account.checkout(items=items, reference="u_1", invoice_creation=True)
+    if order == 1:
+        shop.play()
+    if refund:
+        shop.account.refund(session, refund)
+    invoice = shop.account.sessions[session]["invoice"]
+    shop.account.create_credit_note(invoice, sum(note.values()), **note)
+    shop.play(shop.hook.stripe.take_events()[::order])
+    assert (extra(shop), shop.billing.user("u_1").has("pro")) == (left, bool(left))
+
+
+def test_a_refund_and_a_credit_note_on_an_invoice_add_up(shop):
+    invoice = shop.account.create_invoice(
+        shop.account.create_customer({"user_id": "u_1"}), items=PACK
+    )
+    shop.account.retry_invoice(invoice, paid=True)
+    shop.account.refund(invoice, 500)
+    shop.account.create_credit_note(invoice, 500, credit=500)
+    shop.play()
+    assert extra(shop) == 0

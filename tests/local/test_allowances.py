@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from billhook import Billing, InvalidSetting
-from billhook.errors import AllowanceUnavailable, InvalidUse
+from billhook.errors import InvalidUse
 from tests.local.test_offline import subscribe
 
 CATALOG = {
@@ -80,9 +80,6 @@ def test_a_catalog_ends_with_its_test(_billhook_servers):  # noqa: PT019
         assert "BILLHOOK_CATALOG" not in os.environ
         with pytest.raises(InvalidUse):
             _billhook_servers.billing.balance("u_1", "generations")
-        # As with a stack that was not given it, which would count no pack.
-        with pytest.raises(AllowanceUnavailable, match="catalog"):
-            Billing(catalog=CATALOG).balance("u_1", "generations")
 
 
 def test_later_settings_keep_the_catalog_the_plans_and_use(billhook):

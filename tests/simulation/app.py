@@ -7,7 +7,7 @@ from billhook.errors import AllowanceUnavailable, InvalidUse
 from rigs.simulation.scheduler import Worker
 from tests.simulation.books import Books, Call
 from tests.simulation.catalogs import ALLOWANCES, loaded
-from tests.simulation.dues import Dues
+from tests.simulation.dues import Dues, Terms
 from tests.simulation.plans import SPENDERS
 
 
@@ -78,7 +78,7 @@ class App:
 
     def _terms_for(self, account, call):
         times = {int(call.began_at), int(self._schedule.scheduler.now)}
-        return self._dues[account].terms(call.user, call.allowance, call.edition, times)
+        return self._dues[account].terms(call, times)
 
     def _call(self, worker, account, user, verb, allowance, key=None, amount=None):
         schedule, books = self._schedule, self._books_of(account, user)[allowance]
@@ -101,6 +101,7 @@ class App:
 
 def _answer(billing, account, call):
     about = call.user, call.allowance
+    _note_terms(billing, call)
     if call.verb == "balance":
         left = billing.balance(*about, account=account).remaining
         return inf if left is None else left
@@ -113,3 +114,22 @@ def _answer(billing, account, call):
     if call.verb != "spend":
         return "done"
     return "refused" if not result else "repeated" if result.repeated else "charged"
+
+
+def _note_terms(billing, call):
+    """Have each read of a call leave its window and quota in `call.terms`."""
+    begin = billing._about
+
+    def begin_noted(*arguments):
+        begun = begin(*arguments)
+        position_in = begun._position
+
+        def noted(read):
+            terms = (position := position_in(read)).terms
+            call.terms.add(Terms(tuple(terms.window), terms.included - terms.used_elsewhere))
+            return position
+
+        begun._position = noted
+        return begun
+
+    billing._about = begin_noted

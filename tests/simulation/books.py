@@ -5,10 +5,7 @@ So all the books are kept that explain the answers so far. An answer that none e
 """
 
 from dataclasses import dataclass, field
-from math import inf
 from typing import NamedTuple
-
-from tests.simulation.dues import Window
 
 NO_ANSWER = "no answer"
 MOST_STATES = 20_000
@@ -28,12 +25,14 @@ class Call:
     """`charged`, `repeated`, `refused`, `invalid`, `done`, or what a balance says is left."""
     expected: set = field(default_factory=set, repr=False)
     """The answers that would have been right."""
+    terms: set = field(default_factory=set, repr=False)
+    """The window and its quota, as billhook had them at each of the call's reads."""
 
 
 class Charge(NamedTuple):
     key: str
     amount: int
-    window: Window | None
+    window: tuple | None
     from_extra: int
     is_partly_back: bool = False
 
@@ -41,7 +40,7 @@ class Charge(NamedTuple):
 class Page(NamedTuple):
     """One way in which the books can stand."""
 
-    used: frozenset[tuple[Window | None, int]] = frozenset()
+    used: frozenset[tuple[tuple | None, int]] = frozenset()
     extra: int = 0
     """Gifts, less what was taken from them and from packs."""
     charges: frozenset[Charge] = frozenset()
@@ -55,7 +54,7 @@ class Page(NamedTuple):
 
     def left(self, terms):
         """What is left of the included amount, and of the extra."""
-        used = sum(amount for window, amount in self.used if _counts_in(window, terms))
+        used = dict(self.used).get(terms.window, 0)
         if terms.window is None:
             return max(0, terms.included + self.extra - used), 0
         return max(0, terms.included - used), max(0, terms.bought + self.extra)
@@ -180,9 +179,3 @@ _VERBS = {"spend": _spend, "give_back": _give_back, "top_up": _top_up, "balance"
 
 def _charge_of(page, call):
     return next((each for each in page.charges if each.key == call.key), None)
-
-
-def _counts_in(window, terms):
-    if window == terms.window or terms.paid_until == inf:
-        return window == terms.window
-    return window.start >= terms.paid_until and not window.is_the_calendars

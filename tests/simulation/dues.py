@@ -1,44 +1,24 @@
-"""What each user is owed of an allowance, by what they have paid in Stripe.
+"""What each user is owed of a limit and of packs, by what they have bought in Stripe.
 
 Until the next rest billhook may go by any state since the last, so there can be several answers.
+What a subscriber's window includes is judged in money, in `tests/simulation/credits`. Here it is
+taken from each call, so that the counting against it can be judged.
 """
 
 from collections import defaultdict
-from itertools import product, takewhile
-from math import inf
 from typing import NamedTuple
 
 from billhook.simulator.account import periods
 from tests.simulation.catalogs import EDITIONS
-from tests.simulation.customers import ACTIVE, PACK
-
-
-class Window(NamedTuple):
-    start: int
-    end: int
-    is_the_calendars: bool
+from tests.simulation.customers import PACK
 
 
 class Terms(NamedTuple):
-    window: Window | None
-    """None for a limit on things held."""
+    window: tuple | None
+    """Its start, end and basis. None for a limit on things held."""
     included: float
-    bought: int
+    bought: int = 0
     """What their packs are worth."""
-    paid_until: float = inf
-    """If that has passed, what they have used in later windows counts against this one."""
-
-
-class Held(NamedTuple):
-    """A plan, through a subscription or for life."""
-
-    plan: str
-    seats: int = 1
-    created: float = inf
-    anchor: int | None = None
-    paid_until: float = inf
-    paid_anchors: frozenset[int] = frozenset()
-    """Those by which the last paid window may be counted."""
 
 
 class Dues:
@@ -49,6 +29,7 @@ class Dues:
         self._credits = defaultdict(set)
         """By sale: what one pack gave in each catalog under which it may have been counted."""
         self._counted = set()
+        self._notes_at_rest = set()
 
     def note_rest(self):
         """Call it while the settings still know which catalogs there were since the last."""
@@ -58,6 +39,8 @@ class Dues:
             for id, each in history.present.subscriptions.items()
             if id in history.stored
         }
+        notes = history.account.credit_notes.values()
+        self._notes_at_rest = {each["id"] for each in notes if each["invoice"] in history.stored}
         for key, _ in self._packs():
             self._credits[key] = self._credits_of(key)
             if key in history.stored and _credits_in(history.settings.editions[-1]):
@@ -66,78 +49,50 @@ class Dues:
             if key in history.stored and history.must_have_user(key):
                 self._owners[key] = history.payers[key].certain
 
-    def terms(self, user, name, edition, times):
-        """All the terms on which a user may be served at one of these times."""
-        allowance = EDITIONS[edition]["allowances"][name]
-        sources = [self._holdings(user, id) for id in self._history.present.subscriptions]
-        sources += [self._for_life(user)] if "life" in allowance["plans"] else []
-        holdings = {tuple(filter(None, each)) for each in product(*sources)}
+    def terms(self, call, times):
+        """All the terms on which a call may be served at one of these times."""
+        allowance, user = EDITIONS[call.edition]["allowances"][call.allowance], call.user
+        if "resets" not in allowance:
+            found = {Terms(None, _limit(allowance, plans)) for plans in self._plans(user)}
+        elif self._is_a_stranger(user):
+            every = {"interval": allowance["resets"], "interval_count": 1}
+            windows = ((*periods.around(0, every, now), "calendar") for now in times)
+            found = {Terms(each, allowance["free"]) for each in windows}
+        else:
+            found = call.terms
         worths = self._worths(user) if "packs" in allowance else {0}
-        found = {e for held in holdings for now in times for e in _terms(allowance, held, now)}
         return {each._replace(bought=worth) for each in found for worth in worths}
 
     # Plans
 
-    def _holdings(self, user, id):
-        """All that one subscription may give. None stands for nothing."""
-        history, found = self._history, set()
-        at_rest = history.moments[history.last_rest].subscriptions.get(id)
-        for number in range(history.last_rest, len(history.moments)):
-            state = history.moments[number].subscriptions.get(id)
-            if not (state and state.status in ACTIVE and user in history.may_hold(state)):
-                found.add(None)
-                continue
-            if self._owners.get(id) != user or state.given_to != at_rest.given_to:
-                found.add(None)
-            plan = "team" if state.price == "price_team" else "pro"
-            held = Held(
-                plan, state.seats, history.account.subscriptions[id]["created"], state.anchor
-            )
-            if state.status == "past_due":
-                found.update(held._replace(**each) for each in self._arrears(user, id, number))
-            if state.status != "past_due" or history.present.sales[state.invoice].status == "paid":
-                found.add(held)
+    def _is_a_stranger(self, user):
+        """Whether nothing has ever given them access, or may have."""
+        history = self._history
+        held = (each for moment in history.moments for each in moment.subscriptions.values())
+        grants = (each for moment in history.moments for each in moment.grants)
+        may_hold = any(user in history.may_hold(each) for each in held)
+        return not (may_hold or any(user in each.users for each in grants))
+
+    def _plans(self, user):
+        """Each set of plans that their subscriptions may give."""
+        found = {frozenset()}
+        for id in self._history.present.subscriptions:
+            found = {plans | more for plans in found for more in self._plans_of(user, id)}
         return found
 
-    def _arrears(self, user, id, number):
-        """Since when a subscription is unpaid. That is open to debate if an invoice was voided."""
-        history = self._history
-        states = [
-            e.subscriptions[id] for e in history.moments[: number + 1] if id in e.subscriptions
-        ]
-        *_, first = takewhile(lambda each: each.status == "past_due", reversed(states))
-        at_rest = history.moments[history.last_rest].sales
-        is_plain = (
-            first.invoice in at_rest
-            and history.present.sales[first.invoice].status in ("open", "uncollectible")
-            and history.payers[first.invoice].certain == user
-            and history.must_have_user(first.invoice)
-        )
-        # The window of another subscription of theirs was paid for too.
-        others = {
-            each.anchor
-            for moment in history.moments
-            for other, each in moment.subscriptions.items()
-            if other != id and user in history.may_hold(each)
-        }
-        anchors = frozenset()
-        for state in states:
-            if state.status != "past_due":
-                anchors = frozenset({state.anchor, *others})
-            elif is_plain and state.period_start > first.period_start:
-                return
-            elif state is states[-1] or at_rest.get(state.invoice, ("",))[0] != "paid":
-                yield {"paid_until": state.period_start, "paid_anchors": anchors}
-
-    def _for_life(self, user):
-        """They surely have it only if one purchase lasted: its successor may not be stored yet."""
-        history = self._history
-        spans = [
-            [each for each in moment.grants if each.id in history.payers and user in each.users]
-            for moment in history.moments[history.last_rest :]
-        ]
-        lasting = set.intersection(*({e.id for e in some if e.payer == user} for some in spans))
-        return ({Held("life")} if any(spans) else set()) | (set() if lasting else {None})
+    def _plans_of(self, user, id):
+        history, found = self._history, set()
+        at_rest = history.moments[history.last_rest].subscriptions.get(id)
+        for moment in history.moments[history.last_rest :]:
+            state = moment.subscriptions.get(id)
+            if not (state and state.may_give_access and user in history.may_hold(state)):
+                found.add(frozenset())
+                continue
+            is_theirs = self._owners.get(id) == user and state.given_to == at_rest.given_to
+            if not (is_theirs and state.gives_access):
+                found.add(frozenset())
+            found.add(frozenset({"team" if state.price == "price_team" else "pro"}))
+        return found
 
     # Packs
 
@@ -169,6 +124,13 @@ class Dues:
             if refund.intent == intent:
                 made = {e.refunds.get(id, ("",))[0] == "succeeded" for e in moments}
                 kept = {max(0, left - refund.amount * each) for left in kept for each in made}
+        for note in account.credit_notes.values():
+            if account.intent_of(note["invoice"]) == intent:
+                # Its own refund is among the others, though the note can be heard of first.
+                refunded = sum(each["amount_refunded"] for each in note["refunds"])
+                made = {True} if note["id"] in self._notes_at_rest else {True, False}
+                apart = note["amount"] - refunded
+                kept = {max(0, left - apart * each) for left in kept for each in made}
         for id, dispute in history.present.disputes.items():
             if dispute.intent == intent:
                 lost = {each.disputes.get(id, ("",))[0] == "lost" for each in moments}
@@ -184,27 +146,5 @@ def _credits_in(edition):
     return EDITIONS[edition]["allowances"]["runs"]["packs"].get(PACK, 0)
 
 
-def _terms(allowance, held, now):
-    """The window of the last moment that is paid for, with the plans paid for when it began."""
-    if "resets" not in allowance:
-        yield Terms(None, _included(allowance, held), 0)
-        return
-    every = {"interval": allowance["resets"], "interval_count": 1}
-    paid_until = max((each.paid_until for each in held), default=inf)
-    oldest = min((each.created for each in held), default=inf)
-    is_unpaid = paid_until <= now
-    for one in [each for each in held if each.created == oldest] or [Held("")]:
-        for anchor in one.paid_anchors if is_unpaid else [one.anchor]:
-            span = periods.around(anchor or 0, every, int(min(now, paid_until - 1)))
-            included = _included(allowance, [each for each in held if each.paid_until > span[0]])
-            yield Terms(Window(*span, not anchor), included, 0, paid_until if is_unpaid else inf)
-
-
-def _included(allowance, held):
-    total = 0 if held else allowance["free"]
-    for plan in {each.plan for each in held}:
-        quota = allowance["plans"][plan]
-        if isinstance(quota, dict):
-            quota = quota["per_seat"] * sum(each.seats for each in held if each.plan == plan)
-        total += inf if quota == "unlimited" else quota
-    return total
+def _limit(allowance, plans):
+    return sum(allowance["plans"][each] for each in plans) if plans else allowance["free"]

@@ -7,15 +7,13 @@ passes it the real one first.
 import itertools
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
-from datetime import timedelta
 from math import ceil
 from unittest.mock import patch
 
 from botocore.exceptions import BotoCoreError, ClientError
 from msgspec.structs import replace as with_fields
 
-from billhook import spending
-from billhook.allowances import ledger, terms
+from billhook.allowances import ledger
 from billhook.balances import Spend
 from billhook.bulk import copies
 from billhook.bulk.runner import CopyingRunner
@@ -408,24 +406,6 @@ def count_without_a_request_token(wrap):
         return real(self, user, read, entry, after)
 
 
-def open_a_window_for_an_unpaid_renewal(wrap):
-    @wrap(spending, "unpaid_since")
-    def _(real, *arguments):
-        return None
-
-
-def reset_on_the_first_of_the_month(wrap):
-    @wrap(terms, "window_at")
-    def _(real, time, period, anchor):
-        return real(time, period, None)
-
-
-def forget_the_use_on_a_change_of_plan(wrap):
-    @wrap(terms, "anchor")
-    def _(real, subscription):
-        return real(subscription) + timedelta(seconds=len(subscription.items[0].price_id))
-
-
 def spend_packs_first(wrap):
     @wrap(ledger, "spend")
     def _(real, position, receipt):
@@ -450,6 +430,13 @@ def keep_a_pack_after_a_lost_dispute(wrap):
     @wrap(packs, "_share_kept")
     def _(real, sale):
         return real(with_fields(sale, disputes=()))
+
+
+def leave_a_pack_whole_after_a_credit_note(wrap):
+    @wrap(packs, "_share_kept")
+    def _(real, sale):
+        credited = "invoice_credited" if isinstance(sale, OrderRow) else "amount_credited"
+        return real(with_fields(sale, credited_apart=0, **{credited: 0}))
 
 
 def count_no_pack_on_an_invoice(wrap):

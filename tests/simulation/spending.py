@@ -70,7 +70,8 @@ class Spending:
 
     def packs(self):
         """A pack is used, and perhaps taken back. A later one then pays off the debt."""
-        undo = self.choice([self.happen("refund"), self.happen("dispute")._replace(variant=2)])
+        lose = self.happen("dispute")._replace(variant=2)
+        undo = self.choice([self.happen("refund"), lose, self.happen("credit_a_purchase")])
         then = self.happen(self.choice(["buy_packs", "settle_refund", "dispute", "refund"]))
         return [*self.told(self.happen("buy_packs")), *self.told(undo), then, *self.calls()]
 

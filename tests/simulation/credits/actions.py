@@ -252,7 +252,7 @@ ACTIONS = [
     Action(use_a_card_that_fails, 3, 1),
     Action(use_a_debit, 1, 1),
     Action(use_a_debit_that_bounces, 1),
-    Action(pay_what_is_open, 1, 3),
+    Action(pay_what_is_open, 1),
     Action(have_an_invoice_written_off, 1),
     Action(win_a_dispute, 1),
 ]

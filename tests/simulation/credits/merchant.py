@@ -26,6 +26,7 @@ class Merchant:
         self._free_windows = set()
         self._gifts = Counter()
         """What each trial and grant is worth, and each calendar window of a price of $0."""
+        self._granted = {}
         self._counted = {}
         """By invoice, the cents that counted as money at the last look."""
         self._beyond_recall = 0
@@ -48,9 +49,15 @@ class Merchant:
         """Note what the merchant has given away, and what money has gone again."""
         for each in self._shop.subscriptions:
             self._note_gifts(each)
-        before, self._counted = self._counted, dict(self._money())
-        if any(self._counted.get(id, 0) < cents for id, cents in before.items()):
-            self._beyond_recall += max(0, self.used - self.on_top - self.bought - self.grace)
+        money = dict(self._money())
+        if self._shop.has_news:
+            # Nobody can act on a loss before they hear of it.
+            money = self._counted | money
+        bought = self.bought if self._counted.keys() - money.keys() else 0
+        self._counted = money
+        if bought:
+            ahead = self.used - self._beyond_recall - self.bought - self.grace
+            self._beyond_recall += max(0, min(bought - self.bought, ahead))
 
     @property
     def cents(self):
@@ -68,7 +75,8 @@ class Merchant:
         lines = [line for id in self._counted for line in self._lines(self._account.invoices[id])]
         left_over = self.cents - sum(cents for _, cents, _ in lines)
         spent = sum(cents * self._rate(offer) for offer, cents, _ in lines)
-        return max(0, spent + left_over * self._rate(PRICES["pro"]))
+        plain = self._rate(PRICES["pro"])
+        return max(self.cents * plain, spent + left_over * plain)
 
     @property
     def grace(self):
@@ -119,14 +127,19 @@ class Merchant:
 
     def _note_gifts(self, subscription):
         id, metadata = subscription["id"], subscription["metadata"]
-        if notes.GRANT in metadata and (id, "grant") not in self._gifts:
-            windows = int(metadata[notes.GRANT_DAYS]) * DAY / SHORTEST_WINDOW[self._shop.resets]
-            self._gifts[id, "grant"] = quota_of(subscription) * ceil(windows)
+        if notes.GRANT in metadata:
+            # Its days can begin and end inside the windows of a plan that is paid for.
+            quota = self._granted.setdefault(id, quota_of(subscription))
+            length = subscription["trial_end"] - subscription["created"]
+            length = max(length, int(metadata[notes.GRANT_DAYS]) * DAY)
+            windows = ceil(length / SHORTEST_WINDOW[self._shop.resets]) + 1
+            self._gifts[id, "grant"] = max(self._gifts[id, "grant"], quota * windows)
         products = {each["price"]["product"] for each in subscription["items"]["data"]}
         if subscription["status"] == "trialing" and products != {metadata.get(notes.GRANT)}:
             self._gifts[id, "trial"] = max(self._gifts[id, "trial"], quota_of(subscription, 1))
         if "prod_starter" in products:
-            self._gifts["starter", self._calendar_window()] = PRICES["starter"].credits
+            for window in ("first", self._calendar_window()):
+                self._gifts["starter", window] = PRICES["starter"].credits
 
     def _calendar_window(self):
         today = datetime.fromtimestamp(self._shop.now, UTC).date()

@@ -9,6 +9,7 @@ from itertools import pairwise
 from math import inf
 
 from dateutil.relativedelta import relativedelta
+from msgspec.structs import replace
 
 from billhook.formats import notes
 from billhook.simulator.account.invoices import subscription_of
@@ -33,6 +34,8 @@ class Payer:
         self._overdrawn_at = inf
         """When they first gave up seats whose credits they had already spent."""
         self._is_ahead = False
+        self._has_false_credit = False
+        """Classic billing has credited seats that were added for nothing, and that pays since."""
         self.checks = 0
 
     def look(self):
@@ -41,10 +44,14 @@ class Payer:
         paying = {e["id"] for e in self._shop.subscriptions if self._paid_quota(e, now)}
         if not paying & self._paying:
             self._began_at, self._resets_at, self._has_begun = now, None, bool(paying)
+        if any(now >= (each["due_date"] or inf) for each in self._shop.invoices("open")):
+            self._began_at = now
         if quota < self._diary[-1][1] and self._is_ahead:
             self._overdrawn_at = min(self._overdrawn_at, now)
         if quota != self._diary[-1][1]:
             self._diary.append((now, quota))
+        if any(self._invoiced_quota(each, now) < 0 for each in self._shop.account.subscriptions):
+            self._has_false_credit = True
         self._paying = paying
 
     def see_spend(self, amount, *, is_ahead):
@@ -62,9 +69,11 @@ class Payer:
 
     def see_balance(self, balance):
         """Return how a balance breaks the promise, if it does."""
-        if not self._paying:
+        if self._has_false_credit or not self._paying:
             return None
         self.checks += 1
+        if balance.reason != "plan":
+            balance = replace(balance, resets_at=None)
         return self._late_reset(balance) or self._shortfall(balance)
 
     def _late_reset(self, balance):
@@ -81,8 +90,8 @@ class Payer:
 
     def _shortfall(self, balance):
         now, has_begun, self._has_begun = self._shop.now, self._has_begun, False
-        if has_begun and not balance.remaining and self._overdrawn_at == inf:
-            return "a_new_payer_can_spend: nothing is left"
+        if has_begun and not balance.included and self._overdrawn_at == inf:
+            return "a_new_payer_can_spend: nothing is included"
         # Without a next reset, they still have the time that is paid for.
         start, end = self._window(balance) if balance.resets_at else (now, self._next(now))
         due = (self._worth(start, now) + self._worth_ahead(now, end)) / (end - start)
@@ -131,11 +140,7 @@ class Payer:
         is_over = time >= (subscription["cancel_at"] or inf)
         if is_over or subscription["status"] not in ("active", "past_due"):
             return 0
-        paid = 0
-        for id, line in self._lines():
-            if id == subscription["id"] and line["period"]["start"] <= time < line["period"]["end"]:
-                quota = offer_of(line["pricing"]["price_details"]["price"]).quota(line["quantity"])
-                paid += quota if line["amount"] > 0 else -quota
+        paid = self._invoiced_quota(subscription["id"], time)
         prices = (each["price"] for each in subscription["items"]["data"])
         is_free = all(
             not each["unit_amount"] or each["product"] == subscription["metadata"].get(notes.GRANT)
@@ -143,8 +148,17 @@ class Payer:
         )
         return 0 if is_free else max(0, min(paid, quota_of(subscription)))
 
+    def _invoiced_quota(self, subscription_id, time):
+        total = 0
+        for id, line in self._lines():
+            if id == subscription_id and line["period"]["start"] <= time < line["period"]["end"]:
+                quota = offer_of(line["pricing"]["price_details"]["price"]).quota(line["quantity"])
+                total += quota if line["amount"] > 0 else -quota
+        return total
+
     def _lines(self):
-        for invoice in self._shop.invoices("paid"):
+        on_terms = (e for e in self._shop.invoices("open") if self._shop.now < (e["due_date"] or 0))
+        for invoice in (*self._shop.invoices("paid"), *on_terms):
             for line in invoice["lines"]["data"]:
                 if line["amount"] != sum(each["amount"] for each in line["discount_amounts"]):
                     yield subscription_of(invoice), line

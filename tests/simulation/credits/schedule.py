@@ -47,6 +47,7 @@ class Schedule:
         resets, mode = draw.choice(["month"] * 4 + ["day"]), draw.choice(["flexible", "classic"])
         self.shop = shop(resets, mode)
         self.shop.account.after_retries = draw.choice(["canceled", "canceled", "past_due"])
+        self.shop.account.draft_seconds = draw.choice([0, HOUR])
         self.shop.pass_time(draw.randrange(62 * DAY))
         self.merchant = Merchant(self.shop)
         self.tell(f"{type(self).__name__}, {mode} billing, credits for a {resets}")
@@ -65,6 +66,9 @@ class Schedule:
 
     def take(self, step):
         self.wait(step.wait)
+        self.act(step)
+
+    def act(self, step):
         with suppress(Impossible):
             step.act(self.shop, random.Random(step.seed))
             self.tally[step.act.__name__] += 1
@@ -139,7 +143,7 @@ class Greedy(Schedule):
     def _spend(self):
         self.merchant.look()
         if amount := self.shop.spend_all():
-            self.tell(f"spends {amount:,}: {self.shop.balance()}" if self._tell else "")
+            self.tell(f"spends {amount:,}: {_shown(self.shop.balance())}" if self._tell else "")
             self.judge(self.merchant.see_spend(amount))
 
     def _use_up(self):
@@ -172,6 +176,13 @@ class Honest(Schedule):
             self.take(step)
         self.wait("next window")
 
+    def act(self, step):
+        """They pay what they owe before they change anything, or wait for their bank."""
+        if self.shop.invoices("open"):
+            super().act(self.step(actions.pay_what_is_open))
+        if not self.shop.invoices("open"):
+            super().act(step)
+
     def _subscribe_before_billhook(self, opening):
         shop = self.shop
         opening.act(shop, random.Random(opening.seed))
@@ -193,8 +204,9 @@ class Honest(Schedule):
             self.judge(payer.see_balance(shop.balance()))
             events = late
         self.deliver(events)
+        self.merchant.look()
         balance = shop.balance()
-        self.tell(f"has {balance}" if self._tell else "")
+        self.tell(f"has {_shown(balance)}" if self._tell else "")
         self.judge(payer.see_balance(balance))
         amount = balance.remaining if self._is_hasty else payer.earned(balance)
         if amount:
@@ -203,19 +215,20 @@ class Honest(Schedule):
             self.judge(self.merchant.see_spend(amount))
 
     def _may_be_late(self, events):
-        """The events of an invoice that bills what the one before did, or that is their first."""
-        billed = [
-            [
-                (line["pricing"], line["quantity"])
-                for line in each["lines"]["data"]
-                if line["amount"]
-            ]
-            for each in self.shop.account.invoices.values()
-        ]
-        is_plain = len(billed) == 1 or (len(billed) > 1 and billed[-1] == billed[-2])
-        if not is_plain or self.shop.invoices("open") or self.tally.keys() & _NOT_STEADY:
+        """The events of a first invoice, or of a renewal like the one before, if paid by card."""
+        invoices = list(self.shop.account.invoices.values())
+        lines = [[(e["pricing"], e["amount"]) for e in each["lines"]["data"]] for each in invoices]
+        is_first = len(invoices) == 1
+        is_plain = len(invoices) > 1 and lines[-1] == lines[-2]
+        is_plain = is_plain and invoices[-1]["billing_reason"] == "subscription_cycle"
+        if not (is_first or is_plain) or self.tally.keys() & _NOT_STEADY:
             return []
-        return [each for each in events if each.type == "invoice.paid"]
+        by_card = {each["id"] for each in invoices[-1:] if not each["due_date"]}
+        return [e for e in events if e.type == "invoice.paid" and e.object_id in by_card]
+
+
+def _shown(balance):
+    return ", ".join(f"{name} {value}" for name, value in balance.to_dict().items() if value)
 
 
 _NOT_STEADY = {"use_a_card_that_fails", "use_a_debit", "cancel_now", "cancel_and_come_back"}

@@ -1,5 +1,6 @@
 """Plays the schedules of many seeds, and sums up what the greedy customers got."""
 
+import traceback
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import partial
@@ -46,6 +47,9 @@ def play(seed, **options):
             schedule.play()
     except Broken as broken:
         report.violations[seed] = str(broken)
+    except Exception as error:  # noqa: BLE001
+        report.violations.setdefault(seed, f"no_error_is_unexpected: {error!r}")
+        schedule.tell(traceback.format_exc())
     except TooHard:
         print(f"Seed {seed} is {TOO_HARD}.", flush=True)
         report.tally[TOO_HARD] += 1

@@ -128,10 +128,15 @@ class Shop(Pipeline):
 
     # billhook
 
+    @property
+    def has_news(self):
+        """Whether any event is on its way."""
+        self.undelivered += filter(self.is_subscribed, self.stripe.take_events())
+        return bool(self.undelivered)
+
     def take_events(self):
         """Return the events that are on their way, for `work`."""
-        sent = [*self.undelivered, *filter(self.is_subscribed, self.stripe.take_events())]
-        self.undelivered = []
+        sent, self.undelivered = self.undelivered if self.has_news else [], []
         return sent
 
     def work(self, events=None):

@@ -1,0 +1,68 @@
+"""What a user has used beyond what they paid for, and what that takes off later windows.
+
+It is worked out anew at each call from the windows that the counter keeps, so a late payment or
+dispute corrects it. The counter carries the result for the windows that it has forgotten.
+"""
+
+from collections.abc import Mapping
+from fractions import Fraction
+from math import ceil, inf
+
+from msgspec.structs import replace
+
+from billhook.allowances.payments import Payments
+from billhook.allowances.quotas import Level, Measure
+from billhook.formats.usage import Debt, Window
+
+
+def debt_at(
+    time: int, carried: Debt, used: Mapping[Window, int], payments: Payments, measure: Measure
+) -> Debt:
+    """Return the debt at a window's start. `used` is what each window took of paid credits."""
+    windows = sorted(each for each in used if carried.until <= each.start < time)
+    ends = [each.start for each in windows[1:]] + [time]
+    debt = carried
+    for window, next_start in zip(windows, ends, strict=False):
+        debt = _after(debt, window.start, 0, payments, measure)
+        debt = _after(debt, min(window.end, next_start), used[window], payments, window.share)
+    return _after(debt, time, 0, payments, measure)
+
+
+def _after(debt: Debt, end: int, used: int, payments: Payments, measure: Measure) -> Debt:
+    """Return the debt once the time up to `end` has passed, in which this much was used."""
+    start, settled = debt.until, payments.settled
+    if start >= end or settled.highest(start, end) == inf:
+        return replace(debt, until=max(start, end))
+    # Use beyond all that was ever billed went by an earlier catalog, or by a gift that has ended.
+    used = int(min(used, payments.billed.highest(start, end)))
+    overcredited = payments.overcredited(start, end)
+    paid = ceil(settled.worth(start, end, measure) + payments.left_over(start, end))
+    beyond, owed, advanced = used - paid, debt.owed, debt.advanced
+    kept = min(debt.kept, settled.lowest(start, end)) if owed else inf
+    credited_at = payments.first_credit(start, end) if beyond > 0 else None
+    if beyond <= 0:
+        # What was paid for and left unused pays a debt off.
+        owed, advanced = max(0, owed + beyond), max(0, advanced + min(0, owed + beyond))
+    elif credited_at is None:
+        advanced += beyond
+    else:
+        owed, kept = owed + beyond, min(kept, settled.lowest(credited_at, end))
+    if overcredited:
+        owed, kept = owed + overcredited, min(kept, settled.at(end - 1))
+    if not (owed or advanced):
+        return Debt(until=end)
+    largest = max(debt.largest, used if beyond > 0 else 0)
+    return Debt(end, owed, advanced, largest, int(max(0, kept)) if owed else 0)
+
+
+def off_an_increase(owed: int, kept: Level, due: Fraction) -> int:
+    """Return what a window loses for use that was paid back. The plan that was kept is spared."""
+    return max(0, min(owed, ceil(due) - int(kept)))
+
+
+def grace_left(debt: Debt, level: Level, *, is_daily: bool) -> int:
+    """Return what is left of the one window of grace. Below zero, it comes off any plan."""
+    window = max(debt.largest, int(level))
+    # One bank debit is under way for many daily windows, and they are all that one grace.
+    advanced = min(debt.advanced, window) if is_daily else debt.advanced
+    return window - debt.owed - advanced

@@ -1,0 +1,108 @@
+"""What all of a user's subscriptions give together, over time."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from fractions import Fraction
+from functools import cached_property
+
+from billhook.allowances.holdings import PAYING, Holding
+from billhook.allowances.quotas import (
+    Level,
+    Quotas,
+    Seats,
+    Stretch,
+    Timeline,
+    added,
+)
+from billhook.allowances.windows import position
+from billhook.formats.funding import FOREVER
+
+
+class Payments:
+    """`features` are the plans that entitlements give, for as long as any subscription is paid."""
+
+    def __init__(self, holdings: Sequence[Holding], quotas: Quotas, features: Seats) -> None:
+        self.holdings, self._quotas, self._features = holdings, quotas, features
+
+    @cached_property
+    def paid(self) -> Timeline:
+        """What is paid for and still held."""
+        return self._timeline(lambda each: each.paid, self._givers)
+
+    @cached_property
+    def due(self) -> Timeline:
+        """That, and what is given on trust after it."""
+        return self._timeline(lambda each: (*each.paid, *each.trusted), self._givers)
+
+    @cached_property
+    def settled(self) -> Timeline:
+        """What a past window's use is set against. An invoice that is only late counts as paid."""
+        return self._timeline(
+            lambda each: (*each.paid, *(each.trusted if each.expects_an_invoice else ())),
+            self.holdings,
+        )
+
+    @cached_property
+    def billed(self) -> Timeline:
+        """The most that a window may ever have included."""
+        return Timeline((e for each in self.holdings for e in each.billed), self._quotas.level)
+
+    def seats_at(self, time: int) -> Seats:
+        """Return the seats that are due at a time."""
+        stretches = _until_the_end(lambda each: (*each.paid, *each.trusted), self._givers)
+        return self._with_features(added(*(e.seats for e in stretches if e.start <= time < e.end)))
+
+    def first_credit(self, start: int, end: int) -> int | None:
+        """Return the first time between two that was credited back, if any was."""
+        spans = (
+            (min(a, holding.end), min(b, holding.end + 1))
+            for holding in self.holdings
+            for a, b in holding.credited
+        )
+        return min((max(a, start) for a, b in spans if a <= end and b > start), default=None)
+
+    def left_over(self, start: int, end: int) -> Fraction:
+        """Return what the subscriptions that ended between two times had still paid for."""
+        ended = (each for each in self.holdings if each.paid and not each.subscription)
+        then = (each for each in ended if start <= max(each.end - 1, each.paid[0].start) < end)
+        return sum((self._worth(each.paid, each.end) for each in then), Fraction())
+
+    def overcredited(self, start: int, end: int) -> int:
+        """Return what was credited without having been paid for, and falls between two times."""
+        return sum(max(0, -int(self._worth(e, -FOREVER))) for e in self._overcredits(start, end))
+
+    def first_overcredit(self, start: int) -> int:
+        """Return since when there has been such a credit, of those that fall after a time."""
+        lines = (line for each in self._overcredits(start, FOREVER) for line in each)
+        return min((each.start for each in lines), default=FOREVER)
+
+    def _overcredits(self, start: int, end: int) -> Iterator[list[Stretch]]:
+        return (e for each in self.holdings for at, e in each.overcredits if start <= at < end)
+
+    @property
+    def _givers(self) -> list[Holding]:
+        """A subscription that gives no access gives no credits. One that has ended has given."""
+        return [each for each in self.holdings if each.is_active or not each.subscription]
+
+    def _worth(self, stretches: Iterable[Stretch], since: int) -> Fraction:
+        """Value time that lies in no window. Like Stripe, count back from where its period ends."""
+        period = self._quotas.allowance.resets or "month"
+        timeline = Timeline(stretches, self._quotas.level)
+        return timeline.worth(since, FOREVER, lambda start, end: -position(start, period, end))
+
+    def _timeline(
+        self, stretches_of: Callable[[Holding], Iterable[Stretch]], holdings: Iterable[Holding]
+    ) -> Timeline:
+        return Timeline(_until_the_end(stretches_of, holdings), self._level)
+
+    def _level(self, seats: Seats) -> Level:
+        return self._quotas.level(self._with_features(seats))
+
+    def _with_features(self, seats: Seats) -> Seats:
+        return added(seats, self._features) if seats.get(PAYING) else seats
+
+
+def _until_the_end(
+    stretches_of: Callable[[Holding], Iterable[Stretch]], holdings: Iterable[Holding]
+) -> Iterator[Stretch]:
+    for holding in holdings:
+        yield from (each._replace(end=min(each.end, holding.end)) for each in stretches_of(holding))

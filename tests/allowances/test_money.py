@@ -1,0 +1,614 @@
+"""Credits follow the money. Pro is $20 for 1,000 a month, Team $10 a seat for 500, and free 20."""
+
+import contextlib
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from pathlib import Path
+
+import pytest
+from msgspec import json
+
+import billhook
+from billhook.formats import notes
+from billhook.formats.rows import UserRow
+from billhook.formats.sizes import attributes
+from billhook.simulator.account.cards import CARDS
+from tests.simulation.credits.shop import DAY, FREE, USER, Shop
+
+APRIL = datetime(2027, 4, 1, tzinfo=UTC)
+"""It has 30 days."""
+
+
+class Customer(Shop):
+    """Each step is taken through Stripe's API, and its events are worked."""
+
+    def __init__(self, *arguments, **allowance):
+        super().__init__(*arguments)
+        self.scheduler.now = APRIL.timestamp()
+        if allowance:
+            self.edit_catalog(**allowance)
+
+    def edit_catalog(self, **allowance):
+        edited = json.decode(self.catalog.to_json())
+        edited["allowances"]["credits"] |= allowance
+        self.redeploy(catalog=edited)
+        self.app = self.billing(self.app._clock, self.catalog)
+
+    def subscribe(self, price="pro", seats=1, **terms):
+        item = {"price": f"price_{price}", "quantity": seats}
+        self.latest = self.post("subscriptions", customer=self.customer, items=[item], **terms)[
+            "id"
+        ]
+        self.work()
+        return self.latest
+
+    def grant(self, price, seats, days):
+        product = f"prod_{price}"
+        free = {"percent_off": 100, "duration": "forever", "applies_to": {"products": [product]}}
+        return self.subscribe(
+            price,
+            seats,
+            metadata={notes.GRANT: product, notes.GRANT_DAYS: days, notes.GRANT_QUANTITY: seats},
+            discounts=[{"coupon": self.post("coupons", **free)["id"]}],
+            trial_period_days=days,
+            cancel_at_period_end=True,
+        )
+
+    def update(self, **change):
+        self.post(f"subscriptions/{self.latest}", **change)
+        self.work()
+
+    def change(self, price, seats=1, proration="always_invoice", **how):
+        item = self.account.subscriptions[self.latest]["items"]["data"][0]
+        items = [{"id": item["id"], "price": f"price_{price}", "quantity": seats}]
+        self.update(items=items, proration_behavior=proration, **how)
+
+    def cancel(self, id=None, **money):
+        self.post(f"subscriptions/{id or self.latest}", "DELETE", **money)
+        self.work()
+
+    def card(self, name):
+        self.pay_with(self.account.create_card(CARDS[name], customer=self.customer))
+
+    def pay_open_invoices(self):
+        self.card("visa")
+        for each in self.invoices("open"):
+            self.post(f"invoices/{each['id']}/pay")
+        self.work()
+
+    def go_to(self, day, *, work=True):
+        """To a day since the first of April."""
+        self.pass_time(APRIL.timestamp() + day * DAY - self.scheduler.now)
+        if work:
+            self.work()
+
+    def work_all_but_invoices(self):
+        events = self.take_events()
+        self.undelivered = [each for each in events if each.type.startswith("invoice.")]
+        self.work([each for each in events if each not in self.undelivered])
+
+    @property
+    def left(self):
+        return self.balance().remaining
+
+    @property
+    def dollars(self):
+        return sum(each["amount_paid"] for each in self.invoices("paid")) / 100
+
+
+@pytest.fixture(params=["flexible", "classic"])
+def customers(request):
+    return lambda resets="month", **allowance: Customer(resets, request.param, **allowance)
+
+
+@pytest.fixture
+def user(customers):
+    return customers()
+
+
+about = partial(pytest.approx, abs=3)
+"""Events take a few seconds, and Stripe prorates to the second."""
+
+
+# More and fewer
+
+
+@pytest.mark.parametrize("proration", ["create_prorations", "none"])
+def test_seats_that_no_invoice_has_paid_for_give_nothing(user, proration):
+    user.subscribe("team")
+    user.change("team", 100, proration)
+    assert user.balance().pending == about(49_500)
+    spent = user.spend_all()
+    user.change("team", 1, proration)
+    assert (spent + user.spend_all(), user.dollars) == (500, 10)
+
+
+def test_seats_that_waited_count_from_the_invoice_that_pays_for_them(user):
+    user.subscribe("team")
+    user.change("team", 5, "create_prorations")
+    user.go_to(30)
+    assert (user.left, user.balance().pending) == (2500, 0)
+
+
+def test_seats_for_the_last_hour_give_an_hours_credits(user):
+    user.subscribe("team")
+    user.go_to(30 - 1 / 24)
+    user.account.portal_change(user.latest, "team", 100)
+    user.work()
+    assert user.spend_all() == 569
+    user.cancel()
+    assert user.balance().reason == "free"
+
+
+def test_seats_for_the_last_hour_do_not_open_the_next_window_on_trust(user):
+    user.subscribe("team")
+    user.go_to(30 - 1 / 24)
+    user.change("team", 100)
+    user.go_to(30, work=False)
+    assert user.left == 500
+    user.work()
+    assert user.left == 50_000
+
+
+def test_more_seats_at_half_time_give_half_of_their_credits(user):
+    user.subscribe("team")
+    user.go_to(15)
+    user.change("team", 5)
+    assert (user.left, user.balance().paid) == (1500, 1500)
+    user.go_to(30, work=False)
+    assert user.left == 2500
+    user.work()
+    assert user.left == 2500
+
+
+@pytest.mark.parametrize("proration", ["always_invoice", "create_prorations"])
+def test_fewer_seats_at_half_time_take_the_same_share_off(user, proration):
+    user.subscribe("team", 5)
+    user.go_to(15)
+    user.change("team", 1, proration)
+    assert user.left == about(1500)
+
+
+@pytest.mark.parametrize("proration", ["always_invoice", "create_prorations"])
+def test_use_that_was_credited_back_comes_off_the_next_increase(user, proration):
+    user.subscribe("team", 100)
+    spent = []
+    for day in (0, 30, 61, 91):
+        if day:
+            user.go_to(day)
+            user.change("team", 100)
+        spent.append(user.spend_all())
+        user.change("team", 1, proration)
+    assert spent == [50_000, about(500), about(500), about(500)]
+    assert user.balance().owed == pytest.approx(49_500, abs=10)
+
+
+def test_what_is_owed_never_comes_off_the_plan_that_they_stay_on(user):
+    user.subscribe("team", 100)
+    user.spend_all()
+    user.change("team", 2)
+    for month in range(1, 12):
+        user.go_to(31 * month)
+        assert user.spend_all() == 1000
+    # The counter has forgotten that window by now, and carries its debt.
+    user.change("team", 50)
+    assert (user.left, user.balance().owed) == (0, about(49_000))
+
+
+def test_what_is_owed_is_paid_off_by_the_increase(user):
+    user.subscribe("team", 3)
+    user.spend_all()
+    user.change("team", 1)
+    user.go_to(30)
+    user.change("team", 5)
+    assert user.spend_all() == about(1500)
+    user.go_to(61)
+    assert (user.spend_all(), user.balance().owed) == (2500, 0)
+
+
+def test_a_yearly_plan_cannot_be_raised_for_each_reset_and_lowered_after_it(user):
+    user.subscribe("team_yearly", 100)
+    spent = 0
+    for day in (0, 30, 61, 91):
+        if day:
+            user.go_to(day - 1 / 24)
+            user.change("team_yearly", 100, "create_prorations")
+            user.go_to(day)
+        spent += user.spend_all()
+        user.change("team_yearly", 1, "create_prorations")
+    assert spent == pytest.approx(51_500, abs=300)
+
+
+def test_a_seat_that_is_dropped_and_taken_again_stays_paid_for(user):
+    user.subscribe("team_yearly", 10)
+    user.change("team_yearly", 9, "create_prorations")
+    user.change("team_yearly", 10, "create_prorations")
+    user.go_to(30)
+    assert user.left == 5000
+
+
+@pytest.mark.parametrize("payment", ["allow_incomplete", "pending_if_incomplete"])
+def test_a_declined_upgrade_leaves_the_old_quota_until_it_is_paid(user, payment):
+    user.subscribe()
+    user.card("chargeCustomerFail")
+    user.change("team", 10, payment_behavior=payment)
+    assert (user.left, user.balance().reason) == (1000, "plan")
+    user.pay_open_invoices()
+    assert user.left == about(5000)
+
+
+def test_a_credit_for_seats_that_were_never_paid_for_buys_no_credits(user):
+    user.subscribe("team")
+    user.card("chargeCustomerFail")
+    user.change("team", 100)
+    user.change("team", 1)
+    assert user.spend_all() == 500
+    user.change("team", 99)
+    assert (user.invoices("paid")[-1]["total"], user.left) == (about(98_000), 0)
+
+
+def test_an_upgrade_on_terms_counts_until_it_is_overdue(user):
+    user.subscribe("team", collection_method="send_invoice", days_until_due=7)
+    user.pay_open_invoices()
+    user.change("team", 5)
+    assert user.left == about(2500)
+    user.go_to(8)
+    assert user.left == 500
+
+
+# Resets
+
+
+@pytest.mark.parametrize("proration", ["always_invoice", "create_prorations"])
+def test_switching_to_yearly_and_back_opens_no_window(user, proration):
+    user.subscribe()
+    spent = user.spend_all()
+    for price in ("pro_yearly", "pro") * 3:
+        user.change(price, 1, proration)
+        spent += user.spend_all()
+    assert spent == 1000
+
+
+@pytest.mark.parametrize("anchor", [None, {"type": "now"}])
+def test_switching_to_yearly_leaves_the_reset_where_it_was(user, anchor):
+    user.subscribe()
+    user.spend_all()
+    user.go_to(20)
+    user.change("pro_yearly", billing_cycle_anchor=anchor)
+    assert (user.left, user.balance().resets_at) == (0, APRIL + timedelta(days=30))
+    for day in (30, 61, 91):
+        user.go_to(day)
+        assert user.spend_all() == 1000
+
+
+def test_cancelling_the_older_of_two_plans_opens_no_window(user):
+    older = user.subscribe()
+    user.go_to(15)
+    user.subscribe("team", 2)
+    assert user.spend_all() == 1500
+    user.cancel(older)
+    assert (user.left, user.balance().resets_at) == (0, APRIL + timedelta(days=30))
+    user.go_to(30)
+    assert user.left == 1000
+
+
+def test_a_window_that_was_credited_back_goes_on_with_its_use(user):
+    user.subscribe()
+    user.spend(600)
+    user.cancel(prorate=True, invoice_now=True)
+    user.subscribe()
+    assert (user.left, user.balance().resets_at) == (400, APRIL + timedelta(days=30))
+
+
+def test_a_credit_for_a_used_window_does_not_buy_the_next(user):
+    user.subscribe()
+    user.spend_all()
+    user.cancel(prorate=True, invoice_now=True)
+    user.go_to(35)
+    user.subscribe()
+    assert (user.dollars, user.left) == (20, FREE)
+
+
+def test_whoever_pays_in_full_again_gets_a_window_at_once(user):
+    user.subscribe()
+    user.spend_all()
+    user.go_to(10)
+    user.cancel()
+    user.subscribe()
+    assert (user.dollars, user.left) == (40, 1000)
+
+
+def test_paying_after_a_price_of_0_opens_a_window(user):
+    user.subscribe("starter")
+    assert user.spend_all() == 50
+    user.cancel()
+    user.subscribe("starter")
+    assert user.left == 0
+    user.go_to(20)
+    user.change("pro")
+    assert (user.left, user.balance().starts_at) == (1000, APRIL + timedelta(days=20))
+
+
+# Trials and grants
+
+
+def test_a_trial_has_one_seats_credits_however_many_it_holds(user):
+    user.subscribe("team", trial_period_days=14)
+    user.change("team", 999)
+    assert (user.spend_all(), user.balance().reason) == (500, "trial")
+
+
+def test_a_trials_seats_count_only_once_they_are_paid_for(user):
+    user.subscribe("team", 999, trial_period_days=14)
+    user.go_to(14, work=False)
+    user.work_all_but_invoices()
+    assert user.left == 500
+    user.work()
+    assert user.left == 499_500
+
+
+@pytest.mark.parametrize("days", [1, 60])
+def test_a_trial_that_is_extended_stays_one_window(user, days):
+    user.subscribe(trial_period_days=14)
+    user.spend_all()
+    user.update(trial_end=int(APRIL.timestamp()) + (14 + days) * DAY)
+    user.go_to(13.5 + days)
+    assert (user.left, user.balance().resets_at) == (0, APRIL + timedelta(days=14 + days))
+    user.go_to(14 + days)
+    assert user.left == 1000
+
+
+@pytest.mark.parametrize(("amount", "left"), [(50, 50), (0, 0), ("unlimited", None)])
+def test_the_catalog_can_give_trials_an_amount_of_their_own(customers, amount, left):
+    user = customers(trial=amount)
+    user.subscribe(trial_period_days=14)
+    assert user.left == left
+
+
+def test_a_trial_of_daily_credits_never_leaves_less_than_a_strangers(customers):
+    user = customers("day")
+    user.subscribe(trial_period_days=14)
+    assert user.spend_all() == 1000
+    user.go_to(3)
+    assert user.spend_all() == 20
+
+
+def test_a_trial_beside_a_paid_plan_is_given_once(user):
+    user.subscribe()
+    user.subscribe("boost", trial_period_days=60)
+    assert user.spend_all() == 1250
+    user.go_to(30)
+    assert user.spend_all() == 1000
+
+
+def test_whoever_buys_the_plan_of_a_used_grant_can_spend_at_once(user):
+    user.grant("pro", 1, days=90)
+    assert (user.spend_all(), user.balance().reason) == (1000, "grant")
+    user.go_to(5)
+    user.subscribe()
+    assert (user.dollars, user.left) == (20, 1000)
+
+
+def test_a_grant_resets_as_if_paid_for_the_seats_that_were_granted(user):
+    user.grant("team", 3, days=45)
+    user.change("team", 100)
+    assert user.spend_all() == 1500
+    user.go_to(30)
+    assert user.spend_all() == 1500
+
+
+def test_a_grant_is_not_given_again_by_each_window_that_a_payment_opens(user):
+    user.grant("team", 10, days=30)
+    spent = user.spend_all()
+    for _ in range(3):
+        user.subscribe()
+        spent += user.spend_all()
+        user.cancel()
+        spent += user.spend_all()
+    assert spent == 5000 + 3 * 1000
+
+
+# Renewals
+
+
+def test_an_unpaid_renewal_leaves_the_rest_of_the_last_paid_window(user):
+    user.subscribe()
+    user.spend(900)
+    user.card("chargeCustomerFail")
+    user.go_to(30, work=False)
+    assert user.spend(30).remaining == 970
+    user.work()
+    balance = user.balance()
+    assert (balance.remaining, balance.reason, balance.resets_at) == (70, "unpaid", None)
+    user.pay_open_invoices()
+    assert (user.left, user.balance().reason) == (970, "plan")
+
+
+@pytest.mark.parametrize("resets", ["day", "month"])
+def test_a_payer_in_arrears_never_has_less_than_a_stranger(customers, resets):
+    user = customers(resets)
+    user.subscribe()
+    user.card("chargeCustomerFail")
+    user.go_to(29.5)
+    user.spend_all()
+    user.go_to(31)
+    assert (user.left, user.balance().reason) == (20, "unpaid")
+
+
+def test_a_write_off_opens_no_window(user):
+    user.subscribe()
+    user.spend_all()
+    user.card("chargeCustomerFail")
+    user.go_to(30)
+    user.post(f"invoices/{user.invoices('open')[0]['id']}/mark_uncollectible")
+    user.work()
+    assert (user.subscriptions[0]["status"], user.left) == ("active", 20)
+
+
+def test_a_paid_change_does_not_open_the_window_of_an_unpaid_renewal(user):
+    user.subscribe("team", 100)
+    user.spend_all()
+    user.card("chargeCustomerFail")
+    user.go_to(30)
+    user.change("team", 99)
+    assert user.left == 20
+
+
+def test_an_unpaid_add_on_stops_only_itself(user):
+    user.subscribe()
+    user.subscribe("boost")
+    user.update(
+        default_payment_method=user.account.create_card(CARDS["chargeCustomerFail"], user.customer)
+    )
+    user.go_to(31)
+    assert user.left == about(1000)
+
+
+def test_the_grace_of_a_renewal_is_given_once_and_costs_a_payer_nothing(user):
+    paid, on_trust = [], []
+    for day in (0, 40, 80):
+        user.go_to(day)
+        user.card("visa")
+        user.subscribe()
+        paid.append(user.spend_all())
+        user.card("chargeCustomerFail")
+        user.go_to(day + 31, work=False)
+        on_trust.append(user.spend_all())
+        user.cancel()
+    assert (paid, on_trust) == ([1000] * 3, [1000, FREE, FREE])
+
+
+def test_a_debit_under_way_can_be_spent_and_one_that_bounces_is_trusted_once(user):
+    spent = []
+    for day in (0, 10, 20):
+        user.account.use_debit(user.customer, paid=False, seconds=5 * DAY)
+        user.subscribe("team", 10)
+        spent.append(user.spend_all())
+        user.go_to(day + 6)
+        assert user.balance().reason == "free"
+        user.cancel()
+    user.card("visa")
+    user.subscribe()
+    assert (spent, user.left) == ([5000, FREE, 0], 1000)
+
+
+def test_a_lost_dispute_stops_a_yearly_plans_credits_until_it_is_won(user):
+    user.subscribe("pro_yearly")
+    dispute = user.account.dispute(user.invoices("paid")[0]["id"])
+    user.go_to(40)
+    assert user.left == 1000
+    for status, left in (("lost", 20), ("won", 1000)):
+        user.account.update_dispute(dispute, status)
+        user.work()
+        assert user.left == left
+
+
+@pytest.mark.parametrize("behavior", ["void", "mark_uncollectible", "keep_as_draft"])
+def test_paused_collection_is_the_merchants_gift(user, behavior):
+    user.subscribe()
+    user.update(pause_collection={"behavior": behavior})
+    for day in (1, 31, 62, 92):
+        user.go_to(day)
+        assert user.spend_all() == 1000
+    user.update(pause_collection="")
+    user.go_to(123)
+    assert user.spend_all() == 1000
+
+
+def test_a_discount_takes_no_credits_away(user):
+    coupon = user.post("coupons", percent_off=100, duration="forever")["id"]
+    user.subscribe("team", 2, discounts=[{"coupon": coupon}])
+    user.go_to(15)
+    user.change("team", 4)
+    assert user.spend_all() == about(1500)
+    user.go_to(30)
+    assert user.left == 2000
+
+
+def test_a_smaller_quota_in_the_catalog_makes_no_debt(user):
+    user.subscribe()
+    for day in (1, 31, 62):
+        user.go_to(day)
+        user.spend_all()
+    user.edit_catalog(plans={"pro": 100})
+    user.go_to(92, work=False)
+    assert (user.left, user.balance().owed) == (100, 0)
+
+
+def test_an_unlimited_plan_is_unlimited_while_it_is_paid_for(customers):
+    user = customers(plans={"pro": 1000, "team": "unlimited"})
+    user.subscribe()
+    user.change("team", 5, "create_prorations")
+    assert user.left == 1000
+    user.change("team", 6)
+    assert user.spend(10**6).remaining is None
+    user.change("pro")
+    user.go_to(30)
+    assert (user.left, user.balance().owed) == (1000, 0)
+
+
+# What billhook sees late, or never
+
+
+def test_a_subscriber_whose_invoices_are_late_is_not_short(user):
+    user.post(
+        "subscriptions", customer=user.customer, items=[{"price": "price_team", "quantity": 5}]
+    )
+    for day in (0, 31, 62, 92):
+        user.go_to(day, work=False)
+        user.work_all_but_invoices()
+        assert user.spend_all() == 2500
+
+
+def test_seats_that_are_added_before_billhook_first_looks_are_not_taken_as_paid(user):
+    made = user.post("subscriptions", customer=user.customer, items=[{"price": "price_team"}])
+    item = {"id": made["items"]["data"][0]["id"], "quantity": 100}
+    user.post(f"subscriptions/{made['id']}", items=[item])
+    user.work_all_but_invoices()
+    assert user.left == 500
+
+
+def test_a_backfilled_subscriber_has_what_they_hold_and_pays_for_more(user):
+    item = {"price": "price_team_yearly", "quantity": 3}
+    user.latest = user.post("subscriptions", customer=user.customer, items=[item])["id"]
+    user.go_to(100, work=False)
+    user.take_events()
+    user.update(metadata={"seen": "at last"})
+    assert (user.left, user.balance().resets_at) == (1500, datetime(2027, 8, 1, tzinfo=UTC))
+    user.change("team_yearly", 100, "create_prorations", billing_cycle_anchor=None)
+    assert user.left == 1500
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_the_order_of_events_changes_nothing(user, order):
+    user.subscribe("team")
+    for day, seats in ((10, 4), (20, 2)):
+        user.go_to(day, work=False)
+        user.account.portal_change(user.latest, "team", seats)
+    for event in user.take_events()[::order]:
+        user.work([event])
+    assert user.left == about((500 + 2000 + 1000) / 3)
+
+
+def test_a_steady_subscribers_facts_stay_small_and_a_spend_reads_once(user):
+    user.subscribe()
+    for month in range(1, 16):
+        user.go_to(31 * month)
+    user.card("chargeCustomerFail")
+    [facts] = attributes(user.store.get(UserRow, None, USER))["funding"].values()
+    assert len(str(facts)) < 90
+    user.go_to(490)
+    user.network.calls.clear()
+    assert user.spend(1)
+    assert user.network.calls == {"batch_get_item": 1, "transact_write_items": 1}
+
+
+@pytest.mark.parametrize(("used", "left"), [(1200, 300), (700, 600), (0, 1300)])
+def test_the_manuals_recipe_for_moving_in_can_run_twice(user, used, left):
+    page = (Path(__file__).parents[2] / "docs" / "allowances.md").read_text()
+    recipe = page.partition("## Moving in")[2].partition("```python")[2].partition("```")[0]
+    names = {"billing": user.app, "old_balances": [(USER, 300, used)], "billhook": billhook}
+    user.subscribe()
+    for _ in range(2):
+        exec(recipe.replace("generations", "credits"), names | {"contextlib": contextlib})
+        assert user.left == left
