@@ -28,6 +28,7 @@ from tests.economy import EconomicalEmulator  # noqa: E402
 from tests.harness import Harness  # noqa: E402
 from tests.privacy import assert_private  # noqa: E402
 from tests.untraced import libraries_untraced  # noqa: E402
+from tests.world import World  # noqa: E402
 
 SAMPLES = Path(__file__).parents[2] / "shared" / "stripe-samples"
 SLOWEST_GROUPS = ("e2e upgrade", "e2e", "packaging")
@@ -81,6 +82,17 @@ def logs(monkeypatch):
     yield capture.lines
     for line in capture.lines:
         assert_private(json.dumps(line, ensure_ascii=False))
+
+
+@pytest.fixture
+def simulate():
+    """Starts a `World` with settings. It takes a fraction of the time that `deploy` does."""
+    return World
+
+
+@pytest.fixture
+def world():
+    return World()
 
 
 @pytest.fixture(scope="session")

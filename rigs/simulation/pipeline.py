@@ -118,10 +118,14 @@ class Pipeline:
     def is_subscribed(self, event: Event) -> bool:
         return self.wants(event.type) and not event.thin_only
 
-    def deliver(self, sent: Iterable[Event] | None = None) -> list[Message]:
+    def deliver(
+        self, sent: Iterable[Event] | None = None, *, thin: bool | None = None
+    ) -> list[Message]:
         """Queue events as the receiver would, by default Stripe's new ones."""
-        wanted = filter(self.is_subscribed, self.stripe.take_events() if sent is None else sent)
-        messages = [self.message(each.thin() if self.thin else each.snapshot()) for each in wanted]
+        thin = self.thin if thin is None else thin
+        made = self.stripe.take_events() if sent is None else sent
+        wanted = (e for e in made if self.wants(e.type) and (thin or not e.thin_only))
+        messages = [self.message(each.thin() if thin else each.snapshot()) for each in wanted]
         for message in messages:
             self.queue.send(message.encode())
         return messages

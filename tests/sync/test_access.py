@@ -13,8 +13,8 @@ from rigs.simulation.scheduler import Worker
 LTD = [("ltd", 2, 9900)]
 
 
-def flips(hook):
-    return [name.rpartition(".")[2] for name in hook.announced("user.access.")]
+def flips(world):
+    return [name.rpartition(".")[2] for name in world.announced("user.access.")]
 
 
 @pytest.mark.parametrize("name", ["ltd", "price_ltd", "prod_ltd"])
@@ -29,9 +29,9 @@ def test_a_guests_lifetime_order_gives_access_and_other_orders_do_not(simulate, 
     assert [change.user_id for change in world.changes("user.access.")] == ["u_1"]
 
 
-def test_lifetime_access_ends_with_a_full_refund_or_lost_dispute_and_comes_back(deploy):
-    hook = deploy(lifetime_prices="ltd")
-    account = hook.account
+def test_lifetime_access_ends_with_a_full_refund_or_lost_dispute_and_comes_back(simulate):
+    world = simulate(lifetime_prices=("ltd",))
+    account = world.account
     session = account.checkout(items=LTD, reference="u_1")
     made = {}
     steps = [
@@ -46,26 +46,26 @@ def test_lifetime_access_ends_with_a_full_refund_or_lost_dispute_and_comes_back(
     ]
     for step, has in steps:
         step()
-        hook.play()
-        assert hook.billing.user("u_1").has("ltd") is has
-    assert flips(hook) == ["granted", "revoked", "granted", "revoked", "granted"]
+        world.play()
+        assert world.app.user("u_1").has("ltd") is has
+    assert flips(world) == ["granted", "revoked", "granted", "revoked", "granted"]
 
 
 @pytest.mark.parametrize("direction", [1, -1])
 @pytest.mark.parametrize("as_guest", [False, True])
-def test_buying_a_lifetime_and_then_cancelling_is_no_revoke(deploy, direction, as_guest):
-    hook = deploy(lifetime_prices="ltd")
-    signup = hook.account.subscribe(reference="u_1")
-    hook.play()
-    hook.account.checkout(
+def test_buying_a_lifetime_and_then_cancelling_is_no_revoke(simulate, direction, as_guest):
+    world = simulate(lifetime_prices=("ltd",))
+    signup = world.account.subscribe(reference="u_1")
+    world.play()
+    world.account.checkout(
         items=LTD, reference="u_1", customer=None if as_guest else signup.customer
     )
-    hook.account.cancel_subscription(signup.subscription)
-    for event in hook.stripe.take_events()[::direction]:
-        hook.play([event])
-    access = hook.billing.user("u_1")
-    assert (access.has("ltd"), access.has("pro"), flips(hook)) == (True, False, ["granted"])
-    assert hook.announced("order.") == ["order.paid"]
+    world.account.cancel_subscription(signup.subscription)
+    for event in world.stripe.take_events()[::direction]:
+        world.play([event])
+    access = world.app.user("u_1")
+    assert (access.has("ltd"), access.has("pro"), flips(world)) == (True, False, ["granted"])
+    assert world.announced("order.") == ["order.paid"]
 
 
 def test_subscribing_and_then_refunding_the_lifetime_is_no_revoke(simulate):
@@ -94,22 +94,22 @@ def test_an_import_ahead_of_an_orders_event_swallows_neither_the_sale_nor_the_gr
 
 
 @pytest.mark.parametrize("thin", [False, True])
-def test_all_features_are_held_also_one_that_comes_with_no_event(deploy, monkeypatch, thin):
+def test_all_features_are_held_also_one_that_comes_with_no_event(simulate, monkeypatch, thin):
     monkeypatch.setattr("billhook.stripe.api.PAGE_SIZE", 10)
-    hook = deploy(entitlements=True)
+    world = simulate(entitlements=True)
     keys = [f"feature_{n:02}" for n in range(13)]
-    hook.account.attach_features("pro", *keys[:12])
-    signup = hook.account.subscribe(reference="u_1")
-    hook.play(thin=thin)
-    assert hook.billing.user("u_1").features == tuple(keys[:12])
-    hook.account.attach_features("pro", keys[12])
-    hook.account.renew(signup.subscription)
-    hook.play(thin=thin)
-    assert hook.billing.user("u_1").has(keys[12])
-    hook.account.set_entitlements(signup.customer, keys[:1])
-    hook.play(thin=thin)
-    assert hook.billing.customer(signup.customer).features == (keys[0],)
-    assert hook.billing.user("u_1").features == (keys[0],)
+    world.account.attach_features("pro", *keys[:12])
+    signup = world.account.subscribe(reference="u_1")
+    world.play(thin=thin)
+    assert world.app.user("u_1").features == tuple(keys[:12])
+    world.account.attach_features("pro", keys[12])
+    world.account.renew(signup.subscription)
+    world.play(thin=thin)
+    assert world.app.user("u_1").has(keys[12])
+    world.account.set_entitlements(signup.customer, keys[:1])
+    world.play(thin=thin)
+    assert world.app.customer(signup.customer).features == (keys[0],)
+    assert world.app.user("u_1").features == (keys[0],)
 
 
 def test_a_customers_features_without_a_subscription_go_to_its_user(simulate):
@@ -121,15 +121,15 @@ def test_a_customers_features_without_a_subscription_go_to_its_user(simulate):
         assert (world.user("u_1").has("sso"), world.user("u_1").active) == (bool(keys), False)
 
 
-def test_sync_user_gives_an_app_its_own_write_back_at_once(hook):
-    subscription = hook.account.create_subscription(
-        hook.account.create_customer({"user_id": "u_1"})
+def test_sync_user_gives_an_app_its_own_write_back_at_once(world):
+    subscription = world.account.create_subscription(
+        world.account.create_customer({"user_id": "u_1"})
     )
-    assert hook.billing.sync_user("u_1").quantity("pro") == 1
-    hook.account.update_subscription(subscription, quantity=7)
-    assert hook.billing.sync_user("u_1").quantity("pro") == 7
-    assert not hook.billing.sync_user("u_2").known
-    assert hook.billing.sync_invoice("in_unknown") is None
+    assert world.app.sync_user("u_1").quantity("pro") == 1
+    world.account.update_subscription(subscription, quantity=7)
+    assert world.app.sync_user("u_1").quantity("pro") == 7
+    assert not world.app.sync_user("u_2").known
+    assert world.app.sync_invoice("in_unknown") is None
 
 
 def test_plans_survive_a_cache(simulate):

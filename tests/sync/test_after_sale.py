@@ -10,34 +10,34 @@ from rigs.simulation.scheduler import START
 DAY = 86_400
 
 
-def types(hook, *prefixes):
-    return [name for name in hook.announced() if name.startswith(prefixes)]
+def types(world, *prefixes):
+    return [name for name in world.announced() if name.startswith(prefixes)]
 
 
 @pytest.mark.parametrize("thin", [False, True])
-def test_two_equal_partial_refunds_doubled_and_reversed_are_two(hook, thin):
-    session = hook.account.checkout(reference="u_1")
-    refunds = [hook.account.refund(session, amount=500) for _ in range(2)]
-    hook.play(hook.stripe.take_events()[::-1], duplicate=1, thin=thin)
-    order = hook.billing.order(session)
+def test_two_equal_partial_refunds_doubled_and_reversed_are_two(world, thin):
+    session = world.account.checkout(reference="u_1")
+    refunds = [world.account.refund(session, amount=500) for _ in range(2)]
+    world.play(world.stripe.take_events()[::-1], twice=True, thin=thin)
+    order = world.app.order(session)
     assert (order.status, order.amount_refunded) == ("paid", 1000)
-    assert hook.announced() == ["order.paid", "refund.succeeded", "refund.succeeded"]
-    assert [(c.refund.id, c.order.id, c.user_id) for c in hook.changes("refund.")] == [
+    assert world.announced() == ["order.paid", "refund.succeeded", "refund.succeeded"]
+    assert [(c.refund.id, c.order.id, c.user_id) for c in world.changes("refund.")] == [
         (id, session, "u_1") for id in refunds
     ]
 
 
-def test_a_refund_that_fails_after_it_succeeded_is_taken_back(hook):
-    session = hook.account.checkout()
-    refund = hook.account.refund(session)
-    events = hook.stripe.take_events()
+def test_a_refund_that_fails_after_it_succeeded_is_taken_back(world):
+    session = world.account.checkout()
+    refund = world.account.refund(session)
+    events = world.stripe.take_events()
     late = [event for event in events if event.type == "charge.refunded"]
-    hook.play([event for event in events if event not in late])
-    hook.account.update_refund(refund, "failed")
-    hook.play()
-    hook.play(late)
-    assert hook.announced() == ["order.paid", "refund.succeeded", "refund.failed"]
-    assert hook.billing.order(session).amount_refunded == 0
+    world.play([event for event in events if event not in late])
+    world.account.update_refund(refund, "failed")
+    world.play()
+    world.play(late)
+    assert world.announced() == ["order.paid", "refund.succeeded", "refund.failed"]
+    assert world.app.order(session).amount_refunded == 0
 
 
 @pytest.mark.parametrize(
@@ -59,31 +59,31 @@ def test_each_outcome_of_a_refund_is_announced_once(world, statuses, announced):
     assert world.announced("refund.") == announced
 
 
-def test_a_refunded_renewal_is_on_its_invoice_and_access_stays(hook):
-    signup = hook.account.subscribe(reference="u_1")
-    invoice = hook.account.renew(signup.subscription)
-    hook.play()
-    hook.account.refund(invoice)
-    hook.play()
-    [change] = hook.changes("refund.")
+def test_a_refunded_renewal_is_on_its_invoice_and_access_stays(world):
+    signup = world.account.subscribe(reference="u_1")
+    invoice = world.account.renew(signup.subscription)
+    world.play()
+    world.account.refund(invoice)
+    world.play()
+    [change] = world.changes("refund.")
     assert (change.invoice.id, change.order, change.user_id) == (invoice, None, "u_1")
-    assert hook.billing.user("u_1").active
-    hook.account.emit("invoice.paid", hook.account.invoices[invoice])
-    hook.play()
-    assert hook.billing.invoice(invoice).amount_refunded == 2000
+    assert world.app.user("u_1").active
+    world.account.emit("invoice.paid", world.account.invoices[invoice])
+    world.play()
+    assert world.app.invoice(invoice).amount_refunded == 2000
 
 
-def test_a_dispute_lost_and_then_won_opens_once_and_closes_twice(hook):
-    account = hook.stripe.connected("acct_1")
+def test_a_dispute_lost_and_then_won_opens_once_and_closes_twice(world):
+    account = world.stripe.connected("acct_1")
     session = account.checkout(reference="u_1")
     dispute = account.dispute(session)
     statuses = []
     for status in ("under_review", "lost", "won"):
         account.update_dispute(dispute, status)
-        hook.play(duplicate=1)
-        statuses.append(hook.billing.order(session, account="acct_1").dispute_status)
+        world.play(twice=True)
+        statuses.append(world.app.order(session, account="acct_1").dispute_status)
     assert statuses == ["open", "lost", "won"]
-    assert [(c.type, c.dispute.outcome, c.user_id) for c in hook.changes("dispute.")] == [
+    assert [(c.type, c.dispute.outcome, c.user_id) for c in world.changes("dispute.")] == [
         ("dispute.opened", "open", "u_1"),
         ("dispute.closed", "lost", "u_1"),
         ("dispute.closed", "won", "u_1"),
@@ -104,14 +104,14 @@ def test_an_older_sale_is_adopted_in_silence_and_only_its_new_refund_is_news(wor
 
 
 @pytest.mark.parametrize("direction", [1, -1])
-def test_an_order_and_its_invoice_name_each_other_and_its_refund_is_told_once(hook, direction):
-    session = hook.account.checkout(reference="u_1", invoice_creation=True)
-    hook.account.refund(session)
-    hook.play(hook.stripe.take_events()[::direction])
-    [paid], [invoiced] = hook.changes("order."), hook.changes("invoice.")
+def test_an_order_and_its_invoice_name_each_other_and_its_refund_is_told_once(world, direction):
+    session = world.account.checkout(reference="u_1", invoice_creation=True)
+    world.account.refund(session)
+    world.play(world.stripe.take_events()[::direction])
+    [paid], [invoiced] = world.changes("order."), world.changes("invoice.")
     assert (paid.order.invoice_id, invoiced.invoice.order_id) == (invoiced.invoice.id, session)
     assert invoiced.user_id == "u_1"
-    assert [change.subject for change in hook.changes("refund.")] == [f"order:{session}"]
+    assert [change.subject for change in world.changes("refund.")] == [f"order:{session}"]
 
 
 def test_an_order_learns_of_an_invoice_that_is_made_later(world):
@@ -125,43 +125,43 @@ def test_an_order_learns_of_an_invoice_that_is_made_later(world):
     assert world.store.get(Order, None, session).invoice_id == invoice
 
 
-def test_an_intent_is_an_order_only_without_a_checkout_or_an_invoice(deploy):
-    hook = deploy(payment_intents=True)
-    hook.account.world.every_event = True
+def test_an_intent_is_an_order_only_without_a_checkout_or_an_invoice(simulate):
+    world = simulate(payment_intents=True)
+    world.account.world.every_event = True
     named = {"user_id": "u_1"}
-    bare = hook.account.create_payment_intent(900, metadata=named)
-    hook.account.create_payment_intent(900)
-    hook.account.create_payment_intent(900, metadata=named, outcome="declined")
-    session = hook.account.checkout(intent_metadata=named, metadata=named)
-    renewal = hook.account.renew(hook.account.subscribe(metadata=named).subscription)
-    hook.account.payment_intents[hook.account.intent_of(renewal)]["metadata"] = named
-    events = hook.stripe.take_events()
-    hook.play([event for event in events if event.type.startswith("payment_intent.")])
-    hook.play(events, thin=True)
-    assert [(c.type, c.order.id, c.user_id) for c in hook.changes("order.")] == [
+    bare = world.account.create_payment_intent(900, metadata=named)
+    world.account.create_payment_intent(900)
+    world.account.create_payment_intent(900, metadata=named, outcome="declined")
+    session = world.account.checkout(intent_metadata=named, metadata=named)
+    renewal = world.account.renew(world.account.subscribe(metadata=named).subscription)
+    world.account.payment_intents[world.account.intent_of(renewal)]["metadata"] = named
+    events = world.stripe.take_events()
+    world.play([event for event in events if event.type.startswith("payment_intent.")])
+    world.play(events, thin=True)
+    assert [(c.type, c.order.id, c.user_id) for c in world.changes("order.")] == [
         ("order.paid", bare, "u_1"),
         ("order.paid", session, "u_1"),
     ]
-    hook.account.refund(bare)
-    hook.play()
-    assert hook.billing.order(bare).amount_refunded == 900
+    world.account.refund(bare)
+    world.play()
+    assert world.app.order(bare).amount_refunded == 900
 
 
-def test_an_intent_whose_session_is_not_listed_yet_is_still_one_order(deploy):
-    hook = deploy(payment_intents=True, lifetime_prices="ltd")
-    hook.account.world.every_event = True
+def test_an_intent_whose_session_is_not_listed_yet_is_still_one_order(simulate):
+    world = simulate(payment_intents=True, lifetime_prices=("ltd",))
+    world.account.world.every_event = True
     named = {"user_id": "u_1"}
-    session = hook.account.checkout(
+    session = world.account.checkout(
         items=[("ltd", 1, 900)], intent_metadata=named, metadata=named, status="open"
     )
-    hook.account.complete_checkout(session, stop_after="payment")
-    [intent] = hook.account.payment_intents
-    hook.play()
-    hook.account.complete_checkout(session)
-    hook.play()
-    assert [change.order.id for change in hook.changes("order.")] == [intent]
-    assert hook.billing.sync_checkout(session).order.id == intent
-    assert hook.billing.user("u_1").has("ltd")
+    world.account.complete_checkout(session, stop_after="payment")
+    [intent] = world.account.payment_intents
+    world.play()
+    world.account.complete_checkout(session)
+    world.play()
+    assert [change.order.id for change in world.changes("order.")] == [intent]
+    assert world.app.sync_checkout(session).order.id == intent
+    assert world.app.user("u_1").has("ltd")
 
 
 @pytest.mark.parametrize(("outcome", "status"), [("paid", "paid"), ("declined", "failed")])
@@ -176,102 +176,104 @@ def test_a_bare_intents_bank_debit_is_pending_until_it_settles(simulate, outcome
 
 
 @pytest.mark.parametrize(("end", "status"), [("capture", "paid"), ("cancel_intent", "failed")])
-def test_a_manual_capture_is_paid_or_failed_when_its_intent_is(deploy, end, status):
-    hook = deploy(payment_intents=True)
-    hook.account.world.every_event = True
-    session = hook.account.checkout(manual_capture=True)
-    hook.play()
-    assert (hook.billing.order(session).status, hook.announced()) == ("pending", [])
-    getattr(hook.account, end)(session)
-    hook.play()
-    assert hook.announced() == [f"order.{status}"]
+def test_a_manual_capture_is_paid_or_failed_when_its_intent_is(simulate, end, status):
+    world = simulate(payment_intents=True)
+    world.account.world.every_event = True
+    session = world.account.checkout(manual_capture=True)
+    world.play()
+    assert (world.app.order(session).status, world.announced()) == ("pending", [])
+    getattr(world.account, end)(session)
+    world.play()
+    assert world.announced() == [f"order.{status}"]
 
 
-def test_a_renewal_that_needs_3d_secure_is_announced_once(hook):
-    signup = hook.account.subscribe(reference="u_1")
-    hook.play()
-    invoice = hook.account.renew(signup.subscription, outcome="action_required")
-    events = hook.stripe.take_events()
-    hook.deliver(events)
-    hook.clock.skip(seconds=5)
-    hook.drain()
-    hook.play(events, thin=True)
-    [change] = hook.changes("invoice.")[1:]
+def test_a_renewal_that_needs_3d_secure_is_announced_once(world):
+    signup = world.account.subscribe(reference="u_1")
+    world.play()
+    invoice = world.account.renew(signup.subscription, outcome="action_required")
+    events = world.stripe.take_events()
+    world.deliver(events)
+    world.skip(5)
+    world.settle()
+    world.play(events, thin=True)
+    [change] = world.changes("invoice.")[1:]
     assert (change.type, change.invoice.id) == ("invoice.action_required", invoice)
     assert (change.invoice.attempt_count, change.subscription_status) == (0, "past_due")
 
 
-def test_an_invoice_written_off_at_its_last_attempt_is_uncollectible_and_can_be_paid(hook):
-    signup = hook.account.subscribe(reference="u_1")
-    invoice = hook.account.renew(signup.subscription, paid=False)
-    hook.play()
-    hook.account.retry_invoice(invoice, paid=False, last=True)
-    hook.account.mark_uncollectible(invoice)
-    hook.play()
-    hook.account.retry_invoice(invoice, paid=True)
-    hook.play()
-    assert [c.type for c in hook.changes("invoice.") if c.invoice.id == invoice] == [
+def test_an_invoice_written_off_at_its_last_attempt_is_uncollectible_and_can_be_paid(world):
+    signup = world.account.subscribe(reference="u_1")
+    invoice = world.account.renew(signup.subscription, paid=False)
+    world.play()
+    world.account.retry_invoice(invoice, paid=False, last=True)
+    world.account.mark_uncollectible(invoice)
+    world.play()
+    world.account.retry_invoice(invoice, paid=True)
+    world.play()
+    assert [c.type for c in world.changes("invoice.") if c.invoice.id == invoice] == [
         "invoice.payment_failed",
         "invoice.uncollectible",
         "invoice.paid",
     ]
 
 
-def test_a_failed_first_bank_debit_voids_the_invoice_and_fails_the_success_page(hook):
-    signup = hook.account.subscribe(reference="u_1", outcome="processing")
-    assert hook.billing.sync_checkout(signup.session).state == "pending"
-    hook.account.settle_checkout(signup.session, paid=False)
-    hook.play()
-    [change] = hook.changes("invoice.")
+def test_a_failed_first_bank_debit_voids_the_invoice_and_fails_the_success_page(world):
+    signup = world.account.subscribe(reference="u_1", outcome="processing")
+    assert world.app.sync_checkout(signup.session).state == "pending"
+    world.account.settle_checkout(signup.session, paid=False)
+    world.play()
+    [change] = world.changes("invoice.")
     assert (change.type, change.subscription_status) == ("invoice.voided", "active")
-    assert hook.billing.sync_checkout(signup.session).state == "failed"
+    assert world.app.sync_checkout(signup.session).state == "failed"
 
 
-def test_an_invoice_sent_by_email_is_stored_with_its_due_date_and_announces_nothing(hook):
-    id = hook.account.create_invoice(hook.account.create_customer({"user_id": "u_1"}))
-    hook.play()
-    invoice = hook.billing.invoice(id)
-    assert (invoice.status, invoice.user_id, hook.announced()) == ("open", "u_1", [])
+def test_an_invoice_sent_by_email_is_stored_with_its_due_date_and_announces_nothing(world):
+    id = world.account.create_invoice(world.account.create_customer({"user_id": "u_1"}))
+    world.play()
+    invoice = world.app.invoice(id)
+    assert (invoice.status, invoice.user_id, world.announced()) == ("open", "u_1", [])
     assert invoice.due_at > invoice.created_at
-    assert invoice.number == hook.account.invoices[id]["number"]
-    assert hook.billing.sync_invoice(id).hosted_invoice_url != invoice.hosted_invoice_url
+    assert invoice.number == world.account.invoices[id]["number"]
+    assert world.app.sync_invoice(id).hosted_invoice_url != invoice.hosted_invoice_url
 
 
-def test_a_trials_end_is_announced_once_and_not_if_it_was_ended_or_extended(hook):
-    due, ended, extended = (hook.account.subscribe(trial_days=3).subscription for _ in range(3))
-    hook.play([e for e in hook.stripe.take_events() if e.type.endswith("subscription.created")])
+def test_a_trials_end_is_announced_once_and_not_if_it_was_ended_or_extended(world):
+    due, ended, extended = (world.account.subscribe(trial_days=3).subscription for _ in range(3))
+    world.play([e for e in world.stripe.take_events() if e.type.endswith("subscription.created")])
     for subscription in (due, due, extended):
-        hook.account.trial_will_end(subscription)
-    hook.account.end_trial(ended, paid=True)
-    later = hook.account.subscriptions[extended]["trial_end"] + 30 * DAY
-    hook.account.update_subscription(extended, trial_end=later)
-    hook.play()
-    assert [c.subscription.id for c in hook.changes("subscription.trial_ending")] == [due]
-    hook.account.trial_will_end(extended)
-    hook.play()
-    assert hook.changes("subscription.trial_ending")[-1].subscription.trial_end.timestamp() == later
+        world.account.trial_will_end(subscription)
+    world.account.end_trial(ended, paid=True)
+    later = world.account.subscriptions[extended]["trial_end"] + 30 * DAY
+    world.account.update_subscription(extended, trial_end=later)
+    world.play()
+    assert [c.subscription.id for c in world.changes("subscription.trial_ending")] == [due]
+    world.account.trial_will_end(extended)
+    world.play()
+    assert (
+        world.changes("subscription.trial_ending")[-1].subscription.trial_end.timestamp() == later
+    )
 
 
-def test_the_row_and_the_change_say_why_it_was_paused_and_canceled(hook):
-    signup = hook.account.subscribe()
-    hook.play()
-    until = int(hook.clock.now().timestamp()) + DAY
-    hook.account.pause_collection(signup.subscription, "void", resumes_at=until)
-    hook.play()
-    hook.account.cancel_subscription(signup.subscription, reason="payment_failed")
-    hook.play()
-    _, paused, canceled = hook.changes("subscription.changed")
+def test_the_row_and_the_change_say_why_it_was_paused_and_canceled(world):
+    signup = world.account.subscribe()
+    world.play()
+    until = int(world.clock.now().timestamp()) + DAY
+    world.account.pause_collection(signup.subscription, "void", resumes_at=until)
+    world.play()
+    world.account.cancel_subscription(signup.subscription, reason="payment_failed")
+    world.play()
+    _, paused, canceled = world.changes("subscription.changed")
     assert (paused.after.pause_behavior, paused.after.resumes_at.timestamp()) == ("void", until)
     assert "cancellation_reason" in canceled.changed
-    assert hook.billing.subscription(signup.subscription).cancellation_reason == "payment_failed"
+    assert world.app.subscription(signup.subscription).cancellation_reason == "payment_failed"
 
 
-def test_a_handled_type_in_forward_events_is_still_forwarded_once(deploy):
-    hook = deploy(forward_events="charge.refunded")
-    hook.account.refund(hook.account.checkout())
-    hook.stripe.faults.fail_next(500, path="/v1/charges")
-    hook.play(duplicate=1)
-    assert sorted(hook.announced()) == ["order.paid", "refund.succeeded", "stripe.charge.refunded"]
+def test_a_handled_type_in_forward_events_is_still_forwarded_once(simulate):
+    world = simulate(forward_events=("charge.refunded",))
+    world.account.refund(world.account.checkout())
+    world.stripe.faults.fail_next(500, path="/v1/charges")
+    world.play(twice=True)
+    assert sorted(world.announced()) == ["order.paid", "refund.succeeded", "stripe.charge.refunded"]
 
 
 def test_a_type_that_this_release_does_not_know_is_kept_unmarked(world):

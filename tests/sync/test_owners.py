@@ -11,23 +11,23 @@ DAY = 86_400
 LONG_AGO = int(START.timestamp()) - 100 * DAY
 
 
-def only(hook, type):
-    return [event for event in hook.stripe.take_events() if event.type == type]
+def only(world, type):
+    return [event for event in world.stripe.take_events() if event.type == type]
 
 
-def test_two_teams_of_one_payer_each_get_their_own_plan(hook):
-    first = hook.account.subscribe(reference="team_a", prices=("pro",))
-    hook.play()
-    second = hook.account.subscribe(first.customer, reference="team_b", prices=("team",))
-    result = hook.billing.sync_checkout(second.session, expected_user="team_b")
+def test_two_teams_of_one_payer_each_get_their_own_plan(world):
+    first = world.account.subscribe(reference="team_a", prices=("pro",))
+    world.play()
+    second = world.account.subscribe(first.customer, reference="team_b", prices=("team",))
+    result = world.app.sync_checkout(second.session, expected_user="team_b")
     assert (result.state, result.access.has("team"), result.access.has("pro")) == (
         "paid",
         True,
         False,
     )
-    hook.play()
-    assert not hook.billing.user("team_a").has("team")
-    assert [(c.invoice.id, c.user_id) for c in hook.changes("invoice.")] == [
+    world.play()
+    assert not world.app.user("team_a").has("team")
+    assert [(c.invoice.id, c.user_id) for c in world.changes("invoice.")] == [
         (first.invoice, "team_a"),
         (second.invoice, "team_b"),
     ]
@@ -46,18 +46,18 @@ def test_the_first_team_never_has_the_second_ones_plan_in_any_order(world):
     assert "user.access.revoked" not in world.announced()
 
 
-def test_a_subscription_made_before_its_session_shows_it_waits_for_its_own_user(hook):
-    first = hook.account.subscribe(reference="team_a")
-    hook.play()
-    session = hook.account.begin_signup(first.customer, reference="team_b", prices=("team",))
-    hook.account.complete_checkout(session, stop_after="subscription")
-    hook.deliver()
-    hook.work()
-    assert not hook.billing.user("team_a").has("team")
-    hook.account.complete_checkout(session)
-    hook.play()
-    assert hook.billing.user("team_b").has("team")
-    assert [change.user_id for change in hook.changes("invoice.")] == ["team_a", "team_b"]
+def test_a_subscription_made_before_its_session_shows_it_waits_for_its_own_user(world):
+    first = world.account.subscribe(reference="team_a")
+    world.play()
+    session = world.account.begin_signup(first.customer, reference="team_b", prices=("team",))
+    world.account.complete_checkout(session, stop_after="subscription")
+    world.deliver()
+    world.work(5)
+    assert not world.app.user("team_a").has("team")
+    world.account.complete_checkout(session)
+    world.play()
+    assert world.app.user("team_b").has("team")
+    assert [change.user_id for change in world.changes("invoice.")] == ["team_a", "team_b"]
 
 
 def test_an_abandoned_checkout_for_another_user_only_delays_the_link(world):
@@ -69,21 +69,21 @@ def test_an_abandoned_checkout_for_another_user_only_delays_the_link(world):
     assert world.user("team_a").has("team")
 
 
-def test_a_user_named_only_in_the_sessions_metadata_has_access(hook):
-    hook.account.subscribe(session_metadata={"user_id": "u_1"}, reference="cart_7")
-    hook.play(only(hook, "customer.subscription.created"))
-    assert (hook.billing.user("u_1").active, hook.billing.user("cart_7").known) == (True, False)
+def test_a_user_named_only_in_the_sessions_metadata_has_access(world):
+    world.account.subscribe(session_metadata={"user_id": "u_1"}, reference="cart_7")
+    world.play(only(world, "customer.subscription.created"))
+    assert (world.app.user("u_1").active, world.app.user("cart_7").known) == (True, False)
 
 
-def test_an_older_subscriber_who_renews_before_the_backfill_has_access(deploy):
-    hook = deploy()
-    signup = hook.account.subscribe(
-        reference="u_1", created=int(hook.clock.now().timestamp()) - DAY
+def test_an_older_subscriber_who_renews_before_the_backfill_has_access(simulate):
+    world = simulate()
+    signup = world.account.subscribe(
+        reference="u_1", created=int(world.clock.now().timestamp()) - DAY
     )
-    hook.stripe.take_events()
-    hook.account.renew(signup.subscription)
-    hook.play(only(hook, "customer.subscription.updated"))
-    assert (hook.billing.user("u_1").has("pro"), hook.announced()) == (True, [])
+    world.stripe.take_events()
+    world.account.renew(signup.subscription)
+    world.play(only(world, "customer.subscription.updated"))
+    assert (world.app.user("u_1").has("pro"), world.announced()) == (True, [])
 
 
 @pytest.mark.parametrize("named", [{"reference": "u_1"}, {"metadata": {"user_id": "u_1"}}, {}])
@@ -120,34 +120,34 @@ def test_a_stored_link_is_never_displaced_by_an_earlier_session(world):
     assert (world.user("first").active, world.user("late").active) == (True, False)
 
 
-def test_an_item_keeps_its_lookup_key_while_its_price_is_the_same(hook):
-    signup = hook.account.subscribe(reference="u_1")
-    hook.play()
-    hook.account.transfer_lookup_key("pro", to="pro_v2")
-    hook.account.renew(signup.subscription)
-    hook.play()
-    assert hook.billing.user("u_1").has("pro")
-    hook.account.prices["price_pro"]["lookup_key"] = "pro_2025"
-    assert hook.reconcile(task="sweep")["drift"] == 0
-    hook.drain()
-    assert [hook.billing.user("u_1").has(key) for key in ("pro", "pro_2025")] == [True, True]
-    hook.account.update_subscription(signup.subscription, prices=("team",))
-    hook.play()
-    assert not hook.billing.user("u_1").has("pro")
+def test_an_item_keeps_its_lookup_key_while_its_price_is_the_same(world):
+    signup = world.account.subscribe(reference="u_1")
+    world.play()
+    world.account.transfer_lookup_key("pro", to="pro_v2")
+    world.account.renew(signup.subscription)
+    world.play()
+    assert world.app.user("u_1").has("pro")
+    world.account.prices["price_pro"]["lookup_key"] = "pro_2025"
+    assert world.reconcile(task="sweep")["drift"] == 0
+    world.settle()
+    assert [world.app.user("u_1").has(key) for key in ("pro", "pro_2025")] == [True, True]
+    world.account.update_subscription(signup.subscription, prices=("team",))
+    world.play()
+    assert not world.app.user("u_1").has("pro")
 
 
 @pytest.mark.parametrize("holder", ["subscription", "customer"])
-def test_an_invoice_that_outruns_a_move_is_announced_for_the_new_user(hook, holder):
-    signup = hook.account.subscribe(reference="u_a")
-    hook.play()
-    getattr(hook.account, f"update_{holder}")(getattr(signup, holder), metadata={"user_id": "u_b"})
-    hook.account.renew(signup.subscription)
-    events = hook.stripe.take_events()
-    hook.play(events[::-1][:1])
-    hook.play(events, thin=True)
-    assert [change.user_id for change in hook.changes("invoice.paid")] == ["u_a", "u_b"]
-    assert hook.billing.user("u_a").customer_id is None
-    assert hook.billing.user("u_b").customer_id == signup.customer
+def test_an_invoice_that_outruns_a_move_is_announced_for_the_new_user(world, holder):
+    signup = world.account.subscribe(reference="u_a")
+    world.play()
+    getattr(world.account, f"update_{holder}")(getattr(signup, holder), metadata={"user_id": "u_b"})
+    world.account.renew(signup.subscription)
+    events = world.stripe.take_events()
+    world.play(events[::-1][:1])
+    world.play(events, thin=True)
+    assert [change.user_id for change in world.changes("invoice.paid")] == ["u_a", "u_b"]
+    assert world.app.user("u_a").customer_id is None
+    assert world.app.user("u_b").customer_id == signup.customer
 
 
 def test_a_revoked_user_who_is_given_an_older_subscription_is_granted_aloud(world):
@@ -162,13 +162,13 @@ def test_a_revoked_user_who_is_given_an_older_subscription_is_granted_aloud(worl
     assert flips == ["granted", "revoked", "granted"]
 
 
-def test_a_test_clocks_subscription_is_announced_whatever_its_date(hook):
-    clock = hook.account.create_test_clock(int(hook.clock.now().timestamp()) - 400 * DAY)
-    hook.account.create_subscription(
-        hook.account.create_customer({"user_id": "u_1"}, test_clock=clock)
+def test_a_test_clocks_subscription_is_announced_whatever_its_date(world):
+    clock = world.account.create_test_clock(int(world.clock.now().timestamp()) - 400 * DAY)
+    world.account.create_subscription(
+        world.account.create_customer({"user_id": "u_1"}, test_clock=clock)
     )
-    hook.play()
-    assert sorted(hook.announced("user.access.") + hook.announced("subscription.")) == [
+    world.play()
+    assert sorted(world.announced("user.access.") + world.announced("subscription.")) == [
         "subscription.changed",
         "subscription.started",
         "user.access.granted",
