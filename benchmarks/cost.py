@@ -4,13 +4,12 @@ import random
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from statistics import fmean
 from typing import Any
 from unittest.mock import patch
 
 from benchmarks import capacity, workload
 from benchmarks.design import LOG_OUTPUT
-from benchmarks.meter import GIGABYTE_SECONDS_PER_OBJECT, Meter
+from benchmarks.meter import Meter
 from benchmarks.rig import SEED
 from benchmarks.stack import shape
 from billhook.formats.metrics import Metric
@@ -73,6 +72,8 @@ def measure() -> dict[str, Any]:
         return sum(_bill(busy, work).values()) - sum(_bill(idle, work).values())
 
     catch_up = beyond_idle(_catch_ups) * MILLION / EVENTS
+    for meter in (busy, idle):
+        _bill(meter, _first_runs)
     sweeps = beyond_idle(_sweeps) * DAYS_A_YEAR / SWEPT_DAYS / CUSTOMERS
     log_bytes = events["logs"] / PRICES["logs"]
 
@@ -81,7 +82,6 @@ def measure() -> dict[str, Any]:
             "events": sum(events.values()),
             "catch_up": catch_up,
             "sweep": sweeps * subscribers,
-            "review_of_more_invoices": _review_of_more_invoices(busy, subscribers),
             **_storage(busy, subscribers),
             "kept_logs": log_bytes * KEPT_LOG_BYTE * shape().log_days / DAYS_A_MONTH,
         }
@@ -135,6 +135,12 @@ def _catch_ups(meter: Meter) -> None:
     assert not any(report["events_queued"] for report in reports), reports
 
 
+def _first_runs(meter: Meter) -> None:
+    """Run what follows a deploy. The reviews among it come once a release, and not every day."""
+    for _ in range(2):
+        _reconcile(meter, {}, after_seconds=HOUR)
+
+
 def _sweeps(meter: Meter) -> None:
     for _ in range(SWEPT_DAYS):
         report = _reconcile(meter, {}, after_seconds=DAY)
@@ -146,17 +152,6 @@ def _reconcile(meter: Meter, request: dict[str, str], *, after_seconds: float) -
     meter.scheduler.now += after_seconds
     worker = Worker(meter.scheduler)
     return worker.finish(partial(meter.reconciler(worker), request))
-
-
-def _review_of_more_invoices(meter: Meter, subscribers: float) -> float:
-    """The daily scan of the year's invoices, less those that the metered table held."""
-    invoices = [e for e in capacity.items(meter.dynamodb) if e["kind"]["S"] == "invoice"]
-    # A scan is eventually consistent, which halves its price.
-    units = fmean(map(capacity.item_bytes, invoices)) / capacity.READ_UNIT_BYTES / 2
-    each = (
-        units * PRICES["dynamodb_reads"] + GIGABYTE_SECONDS_PER_OBJECT * PRICES["lambda_duration"]
-    )
-    return max(0, RENEWALS - subscribers * len(invoices) / CUSTOMERS) * DAYS_A_YEAR * each
 
 
 def _storage(meter: Meter, subscribers: float) -> Bill:

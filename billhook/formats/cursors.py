@@ -111,6 +111,8 @@ class ReviewCursor(Cursor, frozen=True, kw_only=True):
     """The `SyncSettings.row_settings` under which the last pass was finished."""
     scanned: int = 0
     """How many rows that pass found."""
+    again_at: datetime | None = None
+    """When the last sync that may have had the earlier settings has ended."""
     unfinished: ScanPosition | None = None
 
 
@@ -121,6 +123,13 @@ class ListPosition(Struct, frozen=True, kw_only=True):
 class CapturesCursor(Cursor, frozen=True, kw_only=True):
     name: ClassVar[str] = "captures"
 
+    unfinished: ListPosition | None = None
+
+
+class OwnerlessCursor(Cursor, frozen=True, kw_only=True):
+    name: ClassVar[str] = "ownerless"
+
+    checked_until: datetime | None = None
     unfinished: ListPosition | None = None
 
 

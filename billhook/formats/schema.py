@@ -37,6 +37,11 @@ class Key(NamedTuple):
         # The id comes last, since a user's may hold any character.
         return f"{self.kind}#{self.account or BLANK}#{self.id}"
 
+    @classmethod
+    def from_pk(cls, pk: str) -> "Key":
+        kind, account, id = pk.split("#", 2)
+        return cls(kind, None if account == BLANK else account, id)
+
 
 class Index(NamedTuple):
     """A global index on two strings. All project keys only, which keeps writes small."""
@@ -47,14 +52,13 @@ class Index(NamedTuple):
 
 
 BY_DAY = Index("by_day", "day_key", "at")
-BY_TYPE = Index("by_type", "type_key", "at")
 BY_CUSTOMER = Index("by_customer", "customer_key", "at")
-LOG_INDEXES = (BY_DAY, BY_TYPE, BY_CUSTOMER)
+LOG_INDEXES = (BY_DAY, BY_CUSTOMER)
 
 BY_LIST = Index("by_list", "list_key", "list_order")
 """Sparse: live subscriptions, customers' past, connected accounts, pending payments, erasures."""
 BY_USER = Index("by_user", "user_key", "user_order")
-"""Sparse: a user's subscriptions, orders and invoices, each kind by age."""
+"""Sparse: a user's subscriptions, orders and invoices, each kind by age; sales without a user."""
 STATE_INDEXES = (BY_LIST, BY_USER)
 
 CHANGE_SOURCE = "billhook"

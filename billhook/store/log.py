@@ -15,7 +15,7 @@ from billhook.errors import ReadLags
 from billhook.formats import schema
 from billhook.formats.messages import Message
 from billhook.formats.rows import ChangeRow, EventOutcome, EventRow, Failure, Kind
-from billhook.formats.schema import BLANK, BY_CUSTOMER, BY_DAY, BY_TYPE, Key
+from billhook.formats.schema import BLANK, BY_CUSTOMER, BY_DAY, Key
 from billhook.store.table import Row, Table, address, sortable
 
 if TYPE_CHECKING:
@@ -84,7 +84,7 @@ class Log:
         """Whether it marks the event or records a failure, it never replaces a mark."""
         message = row.message
         key = Key("event", message.account, message.event_id)
-        extra = _indexed(key, message.type, message.customer_id, message.received_at)
+        extra = _indexed(key, message.customer_id, message.received_at)
         return {**self.table.put_request(key, row, extra), "ConditionExpression": UNPROCESSED}
 
     def change_request(self, change: Change, *, publish: bool) -> "PutTypeDef":
@@ -101,23 +101,19 @@ class Log:
         kind, _, id = change.subject.partition(":")
         # A guest has no customer, so the sale's own id finds its changes.
         timeline = change.customer_id or (id if kind in ("order", "invoice") else None)
-        extra = _indexed(key, change.type, timeline, change.occurred_at)
+        extra = _indexed(key, timeline, change.occurred_at)
         return self.table.put_request(key, row, extra)
 
     def between(
         self, kind: type[Row], since: datetime, until: datetime, type: str | None = None
     ) -> Iterator[Row]:
-        """Events or changes, newest first."""
-        prefix = _KINDS[kind]
-        if type:
-            index, partitions = BY_TYPE, [f"{prefix}#{type}"]
-        else:
-            last = until.astimezone(UTC).date()
-            days = range((last - since.astimezone(UTC).date()).days + 1)
-            index, partitions = BY_DAY, [f"{prefix}#{last - timedelta(days=n)}" for n in days]
-        for partition in partitions:
-            for pks in self.table.pages(index, partition, sortable(since), sortable(until)):
-                yield from self.table.get_many(pks, kind)
+        """Yield the events or changes of a span of time, newest first."""
+        first, last = (each.astimezone(UTC).date() for each in (since, until))
+        for days_back in range((last - first).days + 1):
+            partition = f"{_KINDS[kind]}#{last - timedelta(days=days_back)}"
+            for pks in self.table.pages(BY_DAY, partition, sortable(since), sortable(until)):
+                rows = self.table.get_many(pks, kind)
+                yield from (row for row in rows if type in (None, _type_of(row)))
 
     def of_customer(self, kind: type[Row], account: str | None, customer_id: str) -> Iterator[Row]:
         """A customer's events or changes, newest first."""
@@ -141,6 +137,11 @@ class Log:
 _KINDS: dict[type, Kind] = {EventRow: "event", ChangeRow: "change"}
 
 
+def _type_of(row: object) -> str:
+    assert isinstance(row, EventRow | ChangeRow)
+    return row.message.type if isinstance(row, EventRow) else row.type
+
+
 def texts_in(document: str) -> list[tuple[str, str]]:
     """List each key in a JSON document, at any depth, that has text as its value, with the text."""
     pairs: list[tuple[str, object]] = []
@@ -148,10 +149,9 @@ def texts_in(document: str) -> list[tuple[str, str]]:
     return [(key, value) for key, value in pairs if isinstance(value, str)]
 
 
-def _indexed(key: Key, type: str, customer_id: str | None, at: datetime) -> dict[str, object]:
+def _indexed(key: Key, customer_id: str | None, at: datetime) -> dict[str, object]:
     attributes: dict[str, object] = {
         BY_DAY.partition_key: f"{key.kind}#{at.astimezone(UTC).date()}",
-        BY_TYPE.partition_key: f"{key.kind}#{type}",
         BY_DAY.sort_key: sortable(at),
         schema.TTL_ATTRIBUTE: int((at + schema.LOG_RETENTION).timestamp()),
     }

@@ -4,7 +4,7 @@ An order is on it by the index keys of its `PaymentRow`, so the list costs no ro
 """
 
 from billhook.formats.rows import PaymentRow
-from billhook.formats.schema import BLANK, BY_LIST, Key
+from billhook.formats.schema import BY_LIST, Key
 from billhook.store.table import Table
 
 PARTITION = "pending_payments"
@@ -22,9 +22,9 @@ class PendingPayments:
     def page(self, *, after: str | None, size: int) -> list[tuple[str | None, PaymentRow]]:
         """Return the next payments by falling id, each with its connected account."""
         pks = next(self._state.pages(BY_LIST, PARTITION, high=after or "~", size=size + 1), [])
-        accounts = {id: account for _, account, id in (pk.split("#", 2) for pk in pks)}
-        rows = (row for row in self._state.get_many(pks, PaymentRow) if row.id != after)
-        return [(None if accounts[row.id] == BLANK else accounts[row.id], row) for row in rows]
+        accounts = {key.id: key.account for key in map(Key.from_pk, pks)}
+        rows = self._state.get_many(pks, PaymentRow)
+        return [(accounts[row.id], row) for row in rows if row.id != after]
 
     def add(self, account: str | None, payment: PaymentRow) -> None:
         self._state.put(Key("payment", account, payment.id), payment, list_keys(payment))

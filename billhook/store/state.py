@@ -24,6 +24,7 @@ from billhook.formats.rows import (
     EventRow,
     OrderRow,
     OwnedRow,
+    SaleRow,
     StateRow,
     SubjectRow,
     SubscriptionRow,
@@ -31,10 +32,10 @@ from billhook.formats.rows import (
 )
 from billhook.formats.schema import BLANK, BY_LIST, BY_USER, Key, digest, user_list
 from billhook.models import Invoice, Order, Subscription
+from billhook.store import ownerless, pending
 from billhook.store.accounts import Accounts
 from billhook.store.attributes import from_item
 from billhook.store.log import Log
-from billhook.store.pending import PendingPayments, list_keys
 from billhook.store.renewals import Renewals
 from billhook.store.table import Table, address, sortable, unchanged_since
 from billhook.store.upgrade import upgraded
@@ -56,7 +57,8 @@ class Store:
         self.state = Table(client, state_table, clock)
         self.log = Log(Table(client, log_table, clock))
         self.accounts = Accounts(self.state)
-        self.pending = PendingPayments(self.state)
+        self.pending = pending.PendingPayments(self.state)
+        self.ownerless = ownerless.OwnerlessSales(self.state)
         self.renewals = Renewals(self.log.table)
         self._prefetched: dict[tuple[type, str], Any] = {}
 
@@ -131,7 +133,7 @@ class Store:
         fences += [self._put_request(account, commit.subject)] if commit.subject else []
         if commit.payment:
             is_pending = isinstance(commit.subject, OrderRow) and commit.subject.status == "pending"
-            keys = list_keys(commit.payment) if is_pending else {}
+            keys = pending.list_keys(commit.payment) if is_pending else {}
             fences.append(self._put_request(account, commit.payment, keys))
         others = (*commit.rows, *commit.packs, *commit.bills)
         puts = [
@@ -195,7 +197,7 @@ class Store:
         try:
             self.state.client.put_item(**put, **unchanged_since(row.version))
         except ClientError as error:
-            # Whoever has written it since has stored it in today's shape.
+            # Another writer has come between. If that has failed, the next review tries again.
             if not _classify_error(error.response, fences=1):
                 raise
 
@@ -257,6 +259,8 @@ def index_keys(account: str | None, row: StateRow) -> dict[str, str]:
     if isinstance(row, OwnedRow) and row.customer_id and (order := _place_under_customer(row)):
         keys[BY_LIST.partition_key] = _customer_list(account, row.customer_id)
         keys[BY_LIST.sort_key] = order
+        if isinstance(row, SaleRow) and order == _OWNERLESS:
+            keys |= ownerless.list_keys(row)
     return keys
 
 

@@ -12,6 +12,7 @@ from billhook.formats.cursors import (
     CatchUpCursor,
     ErasuresCursor,
     HistoryCursor,
+    OwnerlessCursor,
     ReviewCursor,
     SweepCursor,
 )
@@ -25,7 +26,14 @@ LONGEST_SYNC = timedelta(minutes=16)
 """No function runs for longer."""
 
 Pass = TypeVar(
-    "Pass", CatchUpCursor, SweepCursor, HistoryCursor, ReviewCursor, CapturesCursor, ErasuresCursor
+    "Pass",
+    CatchUpCursor,
+    SweepCursor,
+    HistoryCursor,
+    ReviewCursor,
+    CapturesCursor,
+    ErasuresCursor,
+    OwnerlessCursor,
 )
 
 

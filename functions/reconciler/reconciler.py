@@ -20,6 +20,7 @@ from billhook.functions.reconciler.endpoint import check_endpoint
 from billhook.functions.reconciler.erasures import Erasures
 from billhook.functions.reconciler.history import History, Losses, Orders
 from billhook.functions.reconciler.job import Job
+from billhook.functions.reconciler.ownerless import Ownerless
 from billhook.functions.reconciler.review import Review
 from billhook.functions.reconciler.run import Run
 from billhook.functions.reconciler.sweep import Sweep
@@ -76,7 +77,14 @@ class Reconciler:
         endpoint = check_endpoint(run, self._webhook_urls)
         report.endpoint_disabled = endpoint.disabled
         catch_up, sweep, review = CatchUp(run, thin=endpoint.thin), Sweep(run), Review(run)
-        repairs: list[Job[Any]] = [sweep, review, Losses(run), Captures(run), Erasures(run)]
+        repairs: list[Job[Any]] = [
+            sweep,
+            review,
+            Losses(run),
+            Ownerless(run),
+            Captures(run),
+            Erasures(run),
+        ]
         jobs_of: dict[Task | None, list[Job[Any]]] = {
             None: [catch_up, *repairs, *([Orders(run)] if run.policy.past_sales else [])],
             "catch_up": [catch_up],

@@ -1,7 +1,7 @@
 """Go over the stored rows, and have those synced again that the present rules would not write.
 
-They come from other settings, from an older release, or from a sync that raced an erasure. After a
-change of settings or release every row is looked at, and otherwise the newly synced ones.
+It scans the whole table, so it runs only for a reason: a new release, settings or catalog, an
+erasure, or a command.
 """
 
 from collections import defaultdict
@@ -26,17 +26,15 @@ from billhook.formats.rows import (
     SubscriptionRow,
     UserRow,
 )
-from billhook.functions.reconciler.job import DAILY, LONGEST_SYNC, Job
+from billhook.functions.reconciler.job import LONGEST_SYNC, Job
+from billhook.functions.reconciler.ownerless import assign_users
 from billhook.rules import access, erasures, purchases
 from billhook.rules.erasures import Erasures
-from billhook.rules.fences import covers
 from billhook.store.table import decode
 from billhook.stripe.api import Scope
 from billhook.sync import bills, packs, users
 
 SCANNED_ROWS = 500
-SMALL_TABLE = 5000
-"""Up to so many rows are scanned in every run, which costs cents a month. More are, daily."""
 
 Reviewed = OwnedRow | CustomerRow | UserRow
 KINDS: dict[str, type[Reviewed]] = {**OWNED_KINDS, "customer": CustomerRow, "user": UserRow}
@@ -44,17 +42,18 @@ KINDS: dict[str, type[Reviewed]] = {**OWNED_KINDS, "customer": CustomerRow, "use
 
 class Review(Job[ReviewCursor]):
     cursor_type = ReviewCursor
-    interval = DAILY
     per_account = False
 
     def is_due(self, cursor: ReviewCursor, as_of: datetime) -> bool:
-        if cursor.settings != self.run.policy.row_settings or super().is_due(cursor, as_of):
+        if cursor.settings != self.run.policy.row_settings:
             return True
-        last_began_at = cursor.started_at or LONG_AGO
-        if max(last_began_at, cursor.finished_at or LONG_AGO) >= as_of:
+        began_at = cursor.started_at or LONG_AGO
+        if began_at >= as_of:
             return False
-        is_small = cursor.scanned <= SMALL_TABLE
-        return is_small or bool(self.run.store.erasures_since(last_began_at - LONGEST_SYNC))
+        # A sync that was under way at a deploy or an erasure can write after the review has passed.
+        follows_deploy = cursor.again_at is not None and began_at < cursor.again_at <= as_of
+        follows_erasure = bool(self.run.store.erasures_since(began_at - LONGEST_SYNC))
+        return self.run.requested or follows_deploy or follows_erasure
 
     def begin(self, scope: Scope, cursor: ReviewCursor) -> ReviewCursor:
         run, settings = self.run, self.run.policy.row_settings
@@ -63,7 +62,9 @@ class Review(Job[ReviewCursor]):
             return cursor
         # A row is dated by the start of its fetch.
         since = cursor.started_at - LONGEST_SYNC if cursor.started_at and is_same else None
-        return replace(cursor, unfinished=ScanPosition(settings=settings, since=since))
+        again_at = cursor.again_at if is_same else run.clock.now() + LONGEST_SYNC
+        position = ScanPosition(settings=settings, since=since)
+        return replace(cursor, unfinished=position, again_at=again_at)
 
     def step(self, scope: Scope, cursor: ReviewCursor) -> ReviewCursor:
         position, table = cursor.unfinished, self.run.store.state
@@ -110,21 +111,7 @@ class Review(Job[ReviewCursor]):
         run, store, request = self.run, self.run.store, self.run.request(Scope(account))
         erased = store.erasures(account, (id for row in rows for id in _users_named(row)))
         sales = [e for e in rows if isinstance(e, OrderRow | InvoiceRow)]
-        ownerless = [each for each in sales if not (each.user_id or each.erased)]
-        customers = store.get_many(
-            CustomerRow, account, filter(None, (e.customer_id for e in ownerless))
-        )
-        messages = []
-        for sale in ownerless:
-            customer = customers.get(sale.customer_id or "")
-            if (
-                customer
-                and customer.metadata_user_id
-                and not covers(customer.synced_at, sale.synced_at)
-            ):
-                messages.append(Message.review(account, "customer", customer.id, run.clock.now()))
-            elif customer and (customer.user_ids or customer.erased):
-                users.follow_sale(request, sale)
+        messages = assign_users(run, account, sales)
         for id in bills.add_stored(request, [e for e in rows if isinstance(e, InvoiceRow)]):
             messages.append(Message.review(account, "customer", id, run.clock.now()))
         for sale in sales if run.policy.catalog.packs else ():
@@ -134,10 +121,7 @@ class Review(Job[ReviewCursor]):
                 users.refresh(request, row.id)
             elif isinstance(row, CustomerRow) and access.with_plans(row, run.policy.plans) != row:
                 users.refresh_customer(request, row.id)
-        known = store.accounts.get(account) if account and rows else None
-        # An account that has disconnected cannot be read.
-        if not (known and known.retired_at):
-            scope = Scope(account, known.context if known else None)
+        if rows and (scope := run.scope_of(account)):
             messages += (each for row in rows for each in self._repairs(scope, row, erased))
             run.queue_repairs(scope, [*{(e.type, e.object_id): e for e in messages}.values()])
 

@@ -49,6 +49,13 @@ class Run:
     def former_keys(self, scope: Scope) -> FormerKeys:
         return FormerKeys(self.parts.prices, scope, self.policy.plans)
 
+    def scope_of(self, account: str | None) -> Scope | None:
+        """Return how to read an account in Stripe, or None if it has disconnected."""
+        known = self.store.accounts.get(account) if account else None
+        if known and known.retired_at:
+            return None
+        return Scope(account, known.context if known else None)
+
     def should_defer(self) -> bool:
         """Tell whether there is a backlog, behind which what looks missed is mostly just waiting.
 

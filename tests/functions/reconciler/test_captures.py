@@ -21,11 +21,6 @@ def status(world, order, account=None):
     return world.store.get(Order, account, order).status
 
 
-@pytest.fixture(autouse=True)
-def large_table(monkeypatch):
-    monkeypatch.setattr("billhook.functions.reconciler.review.SMALL_TABLE", 0)
-
-
 @pytest.mark.parametrize(("act", "outcome"), [("capture", "paid"), ("cancel_intent", "failed")])
 def test_a_capture_or_release_is_announced_once_by_the_next_run(world, act, outcome):
     hourly(world)

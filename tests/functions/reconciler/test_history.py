@@ -1,8 +1,6 @@
 from collections import defaultdict
 from itertools import chain
 
-import pytest
-
 from billhook.formats.schema import BY_USER, user_list
 from billhook.models import Invoice, Order
 from billhook.store.table import address
@@ -91,26 +89,6 @@ def test_rows_stored_without_list_keys_get_them_in_steps_and_are_otherwise_untou
     assert listed_items() == listed
 
 
-@pytest.mark.parametrize(("small_table", "passes"), [(5000, 24), (5, 1)])
-def test_a_small_table_is_reviewed_hourly_and_a_large_one_daily_or_for_a_new_setting(
-    world, monkeypatch, small_table, passes
-):
-    monkeypatch.setattr("billhook.functions.reconciler.review.SMALL_TABLE", small_table)
-    world.older_subscribers(3)
-    world.reconcile(task="sweep")
-    world.settle()
-    world.reconcile(task="sweep")
-    world.network.calls["scan"] = 0
-    for _ in range(24):
-        world.skip(HOUR)
-        world.reconcile()
-    assert world.network.calls["scan"] == passes
-    world.redeploy(entitlements=True)
-    world.skip(HOUR)
-    world.reconcile()
-    assert world.network.calls["scan"] == passes + 1
-
-
 def test_a_row_that_a_transaction_holds_is_indexed_by_the_next_review(world):
     session = world.account.checkout(reference="u_1")
     world.play()
@@ -118,17 +96,18 @@ def test_a_row_that_a_transaction_holds_is_indexed_by_the_next_review(world):
     item = world.dynamodb.get_item(TableName="state", Key=key, ConsistentRead=True)["Item"]
     unlisted = {name: item[name] for name in item.keys() - set(BY_USER[1:])}
     world.dynamodb.put_item(TableName="state", Item=unlisted)
-    update, conflicts = world.dynamodb.update_item, [refusal("TransactionConflictException")]
+    put, conflicts = world.dynamodb.put_item, [refusal("TransactionConflictException")]
 
     def conflicting(**request):
-        if conflicts:
+        if conflicts and request["Item"]["pk"] == item["pk"]:
             raise conflicts.pop()
-        return update(**request)
+        return put(**request)
 
-    world.dynamodb.update_item = conflicting
+    world.dynamodb.put_item = conflicting
     for _ in range(2):
         world.skip(HOUR)
         assert world.reconcile()["finished"]
+    assert not conflicts
     assert world.dynamodb.get_item(TableName="state", Key=key, ConsistentRead=True)["Item"] == item
 
 
