@@ -9,7 +9,7 @@ class BillhookError(Exception):
     cause: ClassVar[str] = "error"
     """A stable name for logs and for grouping dead letters."""
 
-    lasting: ClassVar[bool] = False
+    permanent: ClassVar[bool] = False
     """Whether waiting is unlikely to help, so that a person should look soon."""
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -45,26 +45,26 @@ class NotAnEvent(Refused):
 
 class UnreadableMessage(BillhookError):
     cause = "unreadable_message"
-    lasting = True
+    permanent = True
 
 
 class UnknownEventType(BillhookError):
     """A queued event is of a type that this deployment neither handles nor forwards."""
 
     cause = "unknown_event_type"
-    lasting = True
+    permanent = True
 
 
 class UnknownFormat(BillhookError):
     """A row or change that this release of billhook cannot read."""
 
     cause = "unknown_format"
-    lasting = True
+    permanent = True
 
 
 class RowTooLarge(BillhookError):
     cause = "row_too_large"
-    lasting = True
+    permanent = True
 
 
 class StoreThrottled(BillhookError):
@@ -119,14 +119,14 @@ class StripeAccountGone(StripeForbidden):
 
 class StripeNotFound(StripeFailure):
     cause = "stripe_not_found"
-    lasting = True
+    permanent = True
 
 
 class StripeRequestInvalid(StripeFailure):
     """Stripe refused the request itself. `param` and `code` are Stripe's, where it gave them."""
 
     cause = "stripe_request_invalid"
-    lasting = True
+    permanent = True
 
     def __init__(self, message: str, *, param: str | None = None, code: str | None = None) -> None:
         super().__init__(message)
@@ -138,7 +138,7 @@ class StripeUndecodable(StripeFailure):
     """One of Stripe's objects lacks a field that billhook needs, or holds what no text can."""
 
     cause = "stripe_undecodable"
-    lasting = True
+    permanent = True
 
 
 class ReadLags(StripeFailure):

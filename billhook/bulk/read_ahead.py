@@ -14,7 +14,7 @@ from billhook.formats.claims import RENEWAL_REASON
 from billhook.formats.messages import Message
 from billhook.formats.rows import InvoiceRow
 from billhook.rules.fences import Span
-from billhook.store.renewals import Window
+from billhook.store.renewals import InvoiceWindow
 from billhook.stripe import api, objects, translate
 from billhook.sync.invoice import FetchedInvoice, InvoiceSubject
 from billhook.sync.request import Request
@@ -69,7 +69,7 @@ class ReadAhead:
         return message.claim.renewed_at if message.claim else int(message.received_at.timestamp())
 
     def _read_page(
-        self, request: Request, window: Window, *, only_paid: bool
+        self, request: Request, window: InvoiceWindow, *, only_paid: bool
     ) -> tuple[list[objects.Invoice], Span]:
         account, began_at = request.message.account, request.clock.now()
         try:

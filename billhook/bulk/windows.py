@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from billhook.formats.messages import Message
 from billhook.formats.settings import BULK_CONSUMERS
 from billhook.rules.fences import covers
-from billhook.store.renewals import Renewals, Window
+from billhook.store.renewals import InvoiceWindow, Renewals
 from billhook.system.clock import Clock
 
 WINDOW_SECONDS = 3
@@ -18,7 +18,7 @@ POLL_SECONDS = 1
 
 def take_window(
     renewals: Renewals, clock: Clock, message: Message, created: int, deadline: datetime
-) -> Window | None:
+) -> InvoiceWindow | None:
     """Take a page of the window in which an event's invoice was `created`, or of a later one.
 
     If all are taken, wait while its own is being read: single reads would only race that page.
@@ -38,12 +38,14 @@ def take_window(
     return None
 
 
-def _next_turn(start: int, known: Window | None, message: Message, now: datetime) -> Window | None:
+def _next_turn(
+    start: int, known: InvoiceWindow | None, message: Message, now: datetime
+) -> InvoiceWindow | None:
     """Go on with a window's pages, or begin again if its last pass is older than the event."""
     if known and not known.has_more and covers(known.began_at, message.received_at):
         return None
     goes_on = known if known and known.has_more else None
-    return Window(
+    return InvoiceWindow(
         start=start,
         version=known.version + 1 if known else 1,
         began_at=goes_on.began_at if goes_on else now,

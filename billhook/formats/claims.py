@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Annotated, Any
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 from msgspec.structs import replace
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ class Claim(Struct, frozen=True, kw_only=True, omit_defaults=True):
     trial_end: Count | None = None
     checksum: int | None = None
     """Of a subscription's terms, or of a customer's metadata or features."""
-    is_idle: bool = False
+    metadata_unchanged: bool = field(default=False, name="is_idle")
     """An event about a customer that has no news of its metadata, which is all that matters."""
     is_signup: bool = False
     """A subscription that is new and has no metadata, so its Checkout probably names its user."""
@@ -120,8 +120,8 @@ def claim_of(
         if kind == "customer" and "metadata" in snapshot:
             metadata = snapshot["metadata"]
             is_same = bool(previous) and "metadata" not in previous
-            is_idle = not metadata if type == "customer.created" else is_same
-            return Claim(checksum=metadata_checksum(metadata), is_idle=is_idle)
+            is_unchanged = not metadata if type == "customer.created" else is_same
+            return Claim(checksum=metadata_checksum(metadata), metadata_unchanged=is_unchanged)
         if kind == "customer" and "entitlements" in snapshot:
             held = msgspec.convert(snapshot["entitlements"], _Entitlements)
             keys = (each.lookup_key for each in held.data)

@@ -25,7 +25,7 @@ class Cursor(Struct, frozen=True, kw_only=True):
         return self.started_at is None or self.started_at < time
 
 
-class Window(Struct, frozen=True, kw_only=True):
+class EventSpan(Struct, frozen=True, kw_only=True):
     """The events that a catch-up pass lists, and how far it has got."""
 
     since: datetime
@@ -45,7 +45,7 @@ class CatchUpCursor(Cursor, frozen=True, kw_only=True):
     """The next pass reaches back this far, in case a message has been lost from the queue."""
     dead: tuple[str, ...] = ()
     """Events in the DLQ, to queue again should their messages expire there."""
-    unfinished: Window | None = None
+    unfinished: EventSpan | None = None
 
 
 class SweepPosition(Struct, frozen=True, kw_only=True):

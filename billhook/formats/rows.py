@@ -52,7 +52,7 @@ class Link(Struct, frozen=True, kw_only=True):
     """The subscription that this Checkout made, if any."""
 
 
-class Story(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class AnnouncedChanges(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The moments of a subscription's life that are not to be announced again."""
 
     started: bool = False
@@ -70,7 +70,7 @@ class SubscriptionRow(Subscription, frozen=True, kw_only=True):
     trial_notice_for: datetime | None = None
     """The `trial_end` that was last announced as near."""
     trial_extended: bool = False
-    story: Story = Story()
+    story: AnnouncedChanges = AnnouncedChanges()
     in_arrears_since: datetime | None = None
     """Set while it is behind with a payment, also after that was written off."""
     collection_resumed_at: datetime | None = None

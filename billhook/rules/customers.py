@@ -62,6 +62,8 @@ class Fresh:
     can_retry: bool = True
     """False once the sync has waited long enough for an open Checkout."""
     retries: int = 0
+    latest_invoice_ids: Mapping[str, str | None] = field(default_factory=dict)
+    """Each subscription's newest invoice. Once that is known to be paid, no other can matter."""
     invoices: Mapping[str, list[InvoiceRow]] = field(default_factory=dict)
     """Stripe's list of them, for each subscription that needs it."""
 
@@ -144,9 +146,15 @@ def unverified(known: Known, billed: Billed, fresh: Fresh, context: Context) -> 
     return [
         each.id
         for each in judged
+        if each.withheld or not _is_paid(fresh.latest_invoice_ids.get(each.id), billed[each.id])
         if standing.needs_every_invoice(each, known.get(each.id), context.now)
         or (each.id not in known and histories.lacks_first_bill(each, billed[each.id], context))
     ]
+
+
+def _is_paid(invoice_id: str | None, row: BillsRow) -> bool:
+    """Return whether the bills show that this invoice has paid for a period."""
+    return any(e.id == invoice_id and e.is_for_a_period and e.is_kept for e in row.bills)
 
 
 def _judged(
@@ -193,7 +201,7 @@ def apply(
             known.get(row.id),
             row,
             context,
-            user_is_told=bool(holder and holder.announced),
+            user_is_announced=bool(holder and holder.announced),
             awaits_user=row.id in awaited,
             is_spare=bool(holder and subscriptions.is_spare_grant(row, holder, plans)),
         )

@@ -13,7 +13,7 @@ from billhook.rules import erasures, purchases, sales
 from billhook.rules.access import User
 from billhook.rules.context import ONLY_ONCE, Context
 from billhook.rules.erasures import Erasures
-from billhook.rules.sales import AfterSale, Fact
+from billhook.rules.sales import Fact, RefundsAndDisputes
 
 _BY_STATUS: dict[str, tuple[str, tuple[News, ...]]] = {
     "paid": ("invoice.paid", ("paid", "payment_failed")),
@@ -27,7 +27,7 @@ class Fresh(NamedTuple):
     invoice: InvoiceRow
     status_since: datetime
     subscription_status: str | None = None
-    after_sale: AfterSale | None = None
+    reversals: RefundsAndDisputes | None = None
 
 
 def is_all_announced(stored: InvoiceRow, context: Context) -> bool:
@@ -59,7 +59,7 @@ def apply(
 ) -> Commit:
     """Return the commit that stores a `merged` row. Its `user` is needed if it has `line_items`."""
     row = erasures.filtered(fresh.invoice, stored, erased)
-    row = sales.with_after_sale(row, stored, fresh.after_sale)
+    row = sales.with_refunds_and_disputes(row, stored, fresh.reversals)
     facts = list(_facts(fresh, stored, context))
     if _has_news_of_credit(stored, row, context):
         fields = {"subscription_status": fresh.subscription_status}

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from billhook.formats.rows import Story, SubscriptionRow
+from billhook.formats.rows import AnnouncedChanges, SubscriptionRow
 from billhook.models import SubscriptionSummary
 from billhook.rules.context import ONLY_ONCE, Context
 from billhook.rules.standing import ARREARS_STATUSES
@@ -14,32 +14,34 @@ from billhook.rules.standing import ARREARS_STATUSES
 KEPT_ENDINGS = 20
 
 
-class Moment(NamedTuple):
+class LifecycleNews(NamedTuple):
     type: str
     fact: str
     fields: Mapping[str, Any] = {}
 
 
-def story_so_far(before: SubscriptionRow | None, row: SubscriptionRow, is_older: bool) -> Story:
+def already_announced(
+    before: SubscriptionRow | None, row: SubscriptionRow, is_older: bool
+) -> AnnouncedChanges:
     """Return the moments not to announce: those announced already, or older than billhook."""
     if before:
         return before.story
     if not is_older or row.status in ("incomplete", "incomplete_expired"):
-        return Story()
-    return Story(started=True)
+        return AnnouncedChanges()
+    return AnnouncedChanges(started=True)
 
 
-def told(
-    before: SubscriptionRow | None, row: SubscriptionRow, story: Story, context: Context
-) -> tuple[Story, list[Moment]]:
+def news(
+    before: SubscriptionRow | None, row: SubscriptionRow, story: AnnouncedChanges, context: Context
+) -> tuple[AnnouncedChanges, list[LifecycleNews]]:
     """Return the story with this row's moments, and those moments."""
     moments = list(_since(before, row)) if before and before.live and story.started else []
     if has_just_ended(before, row, context):
-        moments.append(Moment("subscription.ended", ONLY_ONCE))
+        moments.append(LifecycleNews("subscription.ended", ONLY_ONCE))
     knew_its_end = story.started and _knew_its_end(before, row, context)
     if row.active and not story.started:
         story = replace(story, started=True)
-        moments.append(Moment("subscription.started", ONLY_ONCE))
+        moments.append(LifecycleNews("subscription.started", ONLY_ONCE))
     if story.started and row.live and row.ends_at and not knew_its_end:
         fact = fact_of(row.ends_at)
         if row.ends_at in story.endings or len(story.endings) >= KEPT_ENDINGS:
@@ -47,11 +49,11 @@ def told(
             fact += f" {row.version + 1}"
         else:
             story = replace(story, endings=(*story.endings, row.ends_at))
-        moments.append(Moment("subscription.ending", fact))
+        moments.append(LifecycleNews("subscription.ending", fact))
     if (renews_at := _announced_renewal(row, context)) and renews_at != story.renews_at:
         story = replace(story, renews_at=renews_at)
         fields = {"renews_at": renews_at}
-        moments.append(Moment("subscription.renewing", fact_of(renews_at), fields))
+        moments.append(LifecycleNews("subscription.renewing", fact_of(renews_at), fields))
     return story, moments
 
 
@@ -69,15 +71,15 @@ def fact_of(at: datetime) -> str:
     return str(int(at.timestamp()))
 
 
-def _since(before: SubscriptionRow, row: SubscriptionRow) -> Iterator[Moment]:
+def _since(before: SubscriptionRow, row: SubscriptionRow) -> Iterator[LifecycleNews]:
     version = str(before.version + 1)
     if _plan(before) != _plan(row):
         both = {"before": before.summary(), "after": row.summary()}
-        yield Moment("subscription.plan_changed", version, both)
+        yield LifecycleNews("subscription.plan_changed", version, both)
     was_behind = before.status in ARREARS_STATUSES or before.in_arrears_since
     is_paid_up = row.active and not (row.in_arrears_since or row.collection_paused)
     if was_behind and row.status == "active" and is_paid_up:
-        yield Moment("subscription.recovered", version)
+        yield LifecycleNews("subscription.recovered", version)
 
 
 def _knew_its_end(before: SubscriptionRow | None, row: SubscriptionRow, context: Context) -> bool:

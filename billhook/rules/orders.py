@@ -9,7 +9,7 @@ from billhook.formats.rows import LONG_AGO, Commit, OrderRow
 from billhook.rules import erasures, purchases, sales
 from billhook.rules.access import User
 from billhook.rules.context import ONLY_ONCE, Context
-from billhook.rules.sales import AfterSale, Fact
+from billhook.rules.sales import Fact, RefundsAndDisputes
 
 # A failure that only an event told of does not show in a later read, and must not be undone by it.
 _PROGRESS = ("pending", "failed", "paid")
@@ -45,14 +45,14 @@ def merged(stored: OrderRow | None, fresh: OrderRow) -> OrderRow:
 def apply(
     stored: OrderRow | None,
     row: OrderRow,
-    after_sale: AfterSale | None,
+    reversals: RefundsAndDisputes | None,
     user: User | None,
     context: Context,
 ) -> Commit:
     """Return the commit that stores a `merged` row, and the access that it gives its `user`."""
     erased = user.erasures if user else {}
     row = replace(row, paid_at=_paid_late_at(row, stored, context))
-    row = sales.with_after_sale(erasures.filtered(row, stored, erased), stored, after_sale)
+    row = sales.with_refunds_and_disputes(erasures.filtered(row, stored, erased), stored, reversals)
     row, changes = sales.announce(row, stored, _facts(row, stored, context), context)
     return purchases.commit(stored, row, changes, user, context)
 

@@ -23,7 +23,7 @@ Novelty = Literal["new", "seen", "old"]
 """A fact is new, or was already in the stored row, or dates from before `announce_from`."""
 
 
-class AfterSale(NamedTuple):
+class RefundsAndDisputes(NamedTuple):
     """The refunds and disputes of one payment, as Stripe has them."""
 
     refunds: list[Refund]
@@ -66,7 +66,9 @@ def user_of(stored: Sale | None, fresh: Sale) -> str | None:
     return payer_of(stored) or fresh.user_id or (stored.user_id if stored else None)
 
 
-def with_after_sale(row: Sale, stored: Sale | None, fetched: AfterSale | None) -> Sale:
+def with_refunds_and_disputes(
+    row: Sale, stored: Sale | None, fetched: RefundsAndDisputes | None
+) -> Sale:
     """Return the row with the stored refunds and disputes, updated by any that were fetched."""
     refunds = _merged(stored.refunds if stored else (), fetched.refunds if fetched else ())
     disputes = _merged(stored.disputes if stored else (), fetched.disputes if fetched else ())

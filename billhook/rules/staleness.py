@@ -13,7 +13,7 @@ from billhook.rules.access import User
 from billhook.rules.context import Context
 from billhook.rules.customers import Known
 from billhook.rules.fences import CLOCK_SKEW
-from billhook.rules.sales import AfterSale
+from billhook.rules.sales import RefundsAndDisputes
 
 RETRY_SECONDS = (3, 10, 30, 90, 240)
 """How long a message waits in the queue after each doubtful read."""
@@ -22,7 +22,7 @@ LAG = timedelta(seconds=10)
 LONGEST_LAG = timedelta(seconds=sum(RETRY_SECONDS))
 
 
-class Doubt(NamedTuple):
+class RetryLater(NamedTuple):
     reason: str
     retries: int | None = len(RETRY_SECONDS)
     """How often the message goes back to the queue before the read is believed. None: never."""
@@ -57,45 +57,45 @@ def _is_behind(kind: ObjectKind, status: str, other: str | None) -> bool:
     return status in stages and other in stages and stages[status] < stages[other or ""]
 
 
-def _goes_back(kind: ObjectKind, id: str, status: str, stored: str | None) -> Doubt | None:
+def _goes_back(kind: ObjectKind, id: str, status: str, stored: str | None) -> RetryLater | None:
     reason = f"{id} reads as {status}, and was {stored}."
-    return Doubt(reason, retries=None) if _is_behind(kind, status, stored) else None
+    return RetryLater(reason, retries=None) if _is_behind(kind, status, stored) else None
 
 
-def precedes_event(kind: ObjectKind, status: str, context: Context) -> Doubt | None:
-    """Doubt a status of the event's object that cannot have followed the event."""
+def precedes_event(kind: ObjectKind, status: str, context: Context) -> RetryLater | None:
+    """RetryLater a status of the event's object that cannot have followed the event."""
     is_behind = _is_behind(kind, status, context.claimed_status(kind))
-    return Doubt(f"{context.object_id} reads as {status}.") if is_behind else None
+    return RetryLater(f"{context.object_id} reads as {status}.") if is_behind else None
 
 
-def if_recent(reason: str, context: Context, read_at: datetime | None = None) -> Doubt | None:
-    """Doubt a read that may just as well have moved on, unless it is late enough to trust."""
-    return Doubt(reason, 2) if (read_at or context.now) < context.received_at + LAG else None
+def if_recent(reason: str, context: Context, read_at: datetime | None = None) -> RetryLater | None:
+    """RetryLater a read that may just as well have moved on, unless it is late enough to trust."""
+    return RetryLater(reason, 2) if (read_at or context.now) < context.received_at + LAG else None
 
 
-def gravest(doubts: Iterable[Doubt | None]) -> Doubt | None:
-    return max(filter(None, doubts), key=lambda e: (not e.retries, e.retries), default=None)
+def longest_retry(retries: Iterable[RetryLater | None]) -> RetryLater | None:
+    return max(filter(None, retries), key=lambda e: (not e.retries, e.retries), default=None)
 
 
 def of_customer(
     found: Iterable[SubscriptionSummary], known: Known, context: Context, *, deleted: bool
-) -> Doubt | None:
-    doubts = [precedes_event("customer", "deleted" if deleted else "present", context)]
+) -> RetryLater | None:
+    retries = [precedes_event("customer", "deleted" if deleted else "present", context)]
     claimed = context.claimed_status("subscription")
     for each in found:
         stored = known[each.id].status if each.id in known else None
-        doubts.append(_goes_back("subscription", each.id, each.status, stored))
+        retries.append(_goes_back("subscription", each.id, each.status, stored))
         if context.is_about(each.id):
-            doubts.append(precedes_event("subscription", each.status, context))
+            retries.append(precedes_event("subscription", each.status, context))
             if each.live and stored == claimed not in (None, "incomplete", each.status):
-                doubts.append(if_recent(f"{each.id} reads as {each.status}.", context))
-    return gravest(doubts)
+                retries.append(if_recent(f"{each.id} reads as {each.status}.", context))
+    return longest_retry(retries)
 
 
 def of_erased(
     commits: Iterable[Commit], known: Known, users: Mapping[str, User], read_at: datetime
-) -> Doubt | None:
-    """Doubt a read that gives a user who was just erased a live subscription from before that.
+) -> RetryLater | None:
+    """RetryLater a read that gives a user who was just erased a live subscription from before that.
 
     They are erased once they have canceled, and no stored row may show that the read goes back.
     """
@@ -104,21 +104,23 @@ def of_erased(
             erased_at, stored = erasures.since(users[row.user_id].erasure), known.get(row.id)
             is_theirs = stored and stored.user_id == row.user_id
             if not is_theirs and row.created_at < erased_at and read_at < erased_at + LONGEST_LAG:
-                return Doubt(f"{row.id} reads as live, and its user was just erased.", retries=None)
+                return RetryLater(
+                    f"{row.id} reads as live, and its user was just erased.", retries=None
+                )
     return None
 
 
 def of_news(
     customer: CustomerRow, row: SubscriptionRow | None, context: Context, *, after_copy: bool
-) -> Doubt | None:
-    """Doubt a customer's stored rows, if they do not show what its event announced.
+) -> RetryLater | None:
+    """RetryLater a customer's stored rows, if they do not show what its event announced.
 
     `row` is the event's subscription. A renewal's news can come early, with its invoice's copy.
     """
     # One that is not paid for has another event to come.
     for each in customer.subscriptions:
         if each.id in customer.unread_ids and not each.user_id and each.status != "incomplete":
-            return Doubt(f"{each.id} may be from a Checkout that still reads as open.")
+            return RetryLater(f"{each.id} may be from a Checkout that still reads as open.")
     claimed = context.claim.checksum if context.claim else None
     is_of_features = context.says("customer", "features_changed")
     reason, shows = f"{context.object_id or customer.id} does not show its event.", True
@@ -145,67 +147,69 @@ def of_news(
         "paused",
     )
     if is_last_chance or (has_left_trial and row and row.status == "trialing"):
-        return Doubt(reason)
+        return RetryLater(reason)
     return if_recent(reason, context, customer.synced_at)
 
 
-def of_order(state: str, context: Context) -> Doubt | None:
-    """Doubt a one-time payment, given the `CheckoutState` that it reads as."""
+def of_order(state: str, context: Context) -> RetryLater | None:
+    """RetryLater a one-time payment, given the `CheckoutState` that it reads as."""
     reason, claimed = f"The payment reads as {state}.", context.claimed_status("session", "intent")
     if context.claimed_status("refund", "charge", "dispute"):
         claimed = "paid"
     if state == "failed" and context.claimed_status("intent") == "pending":
         # An intent reads the same before it is submitted as after it has failed.
         return if_recent(reason, context)
-    return Doubt(reason) if _is_behind("session", state, claimed) else None
+    return RetryLater(reason) if _is_behind("session", state, claimed) else None
 
 
-def of_invoice(stored: Invoice | None, found: Invoice, context: Context) -> Doubt | None:
+def of_invoice(stored: Invoice | None, found: Invoice, context: Context) -> RetryLater | None:
     attempts = found.attempt_count
     reason = f"{found.id} reads as {found.status} after {attempts} attempts."
     if stored and (
         _is_behind("invoice", found.status, stored.status) or attempts < stored.attempt_count
     ):
-        return Doubt(reason, retries=None)
+        return RetryLater(reason, retries=None)
     if doubt := _of_credit(stored, found, context):
         return doubt
     if found.status != "open" or not context.is_about(found.id, "payment_failed"):
         return precedes_event("invoice", found.status, context)
     claimed = context.claim.attempt_count if context.claim else None
     if attempts < (1 if claimed is None else claimed):
-        return Doubt(reason)
+        return RetryLater(reason)
     # A thin event does not say which attempt failed.
     is_same = claimed is None and stored and attempts == stored.attempt_count
     return if_recent(reason, context) if is_same else None
 
 
-def _of_credit(stored: Invoice | None, found: Invoice, context: Context) -> Doubt | None:
+def _of_credit(stored: Invoice | None, found: Invoice, context: Context) -> RetryLater | None:
     was, now = (stored.amount_credited or 0) if stored else 0, found.amount_credited or 0
     reason = f"{found.id} reads as credited with {now}."
     is_voided = context.is_about(found.id, "credit_voided")
     if now < was and not is_voided:
         # Only an open invoice's credit note can be voided.
-        return Doubt(reason, None if stored and stored.status == "paid" else 2)
+        return RetryLater(reason, None if stored and stored.status == "paid" else 2)
     has_news = now < was if is_voided else now > was
     is_own = is_voided or context.is_about(found.id, "credited")
     return if_recent(reason, context) if is_own and not has_news else None
 
 
-def of_after_sale(
-    stored: SaleRow | None, found: AfterSale | None, context: Context
-) -> Doubt | None:
+def of_refunds_and_disputes(
+    stored: SaleRow | None, found: RefundsAndDisputes | None, context: Context
+) -> RetryLater | None:
     if found is None:
         return None
     read = {each.id: each.status for some in found for each in some}
     own = read.get(context.object_id or "", "missing")
-    doubts = [
+    retries = [
         precedes_event("refund", own, context),
         precedes_event("dispute", own, context),
         precedes_event("charge", "refunded" if found.refunds else "missing", context),
     ]
     if stored:
-        doubts += (_goes_back("refund", e.id, read.get(e.id, ""), e.status) for e in stored.refunds)
+        retries += (
+            _goes_back("refund", e.id, read.get(e.id, ""), e.status) for e in stored.refunds
+        )
         # An open one can be an appeal, and return to `lost`.
         closed = (each for each in stored.disputes if each.outcome != "open")
-        doubts += (_goes_back("dispute", e.id, read.get(e.id, ""), e.status) for e in closed)
-    return gravest(doubts)
+        retries += (_goes_back("dispute", e.id, read.get(e.id, ""), e.status) for e in closed)
+    return longest_retry(retries)

@@ -12,7 +12,7 @@ from billhook.models import Item, Purchase, Subscription, SubscriptionSummary
 from billhook.plans import Plans
 from billhook.rules import access, lifecycle
 from billhook.rules.context import Context
-from billhook.rules.lifecycle import Moment
+from billhook.rules.lifecycle import LifecycleNews
 from billhook.rules.steps import Write
 
 TRIAL_NOTICE = timedelta(days=3, hours=1)
@@ -106,19 +106,19 @@ def written(
     row: SubscriptionRow,
     context: Context,
     *,
-    user_is_told: bool,
+    user_is_announced: bool,
     awaits_user: bool,
     is_spare: bool,
 ) -> list[Write]:
     """Return the write of a row with its changes, unless the stored row is right.
 
-    `user_is_told` says that something has been announced about the row's user. While it
+    `user_is_announced` says that something has been announced about the row's user. While it
     `awaits_user`, its story does not begin. If it `is_spare`, its end is no news to its user.
     """
-    story = lifecycle.story_so_far(before, row, is_older(row, context.policy.announce_from))
-    moments: list[Moment] = []
+    story = lifecycle.already_announced(before, row, is_older(row, context.policy.announce_from))
+    moments: list[LifecycleNews] = []
     if story.started or not (awaits_user and row.live):
-        story, moments = lifecycle.told(before, row, story, context)
+        story, moments = lifecycle.news(before, row, story, context)
     moments = [each for each in moments if not (is_spare and each.type in FAREWELLS)]
     row = replace(row, story=story)
     gives_notice = _trial_notice_is_due(row, context)
@@ -135,7 +135,7 @@ def written(
     }
     changes: list[Change] = []
     changed = changed_fields(before, row)
-    if changed and not _is_silent(before, row, changed, context, user_is_told):
+    if changed and not _is_silent(before, row, changed, context, user_is_announced):
         changes.append(
             context.change(
                 SubscriptionChange,
@@ -184,7 +184,7 @@ def _is_silent(
     row: SubscriptionRow,
     changed: tuple[str, ...],
     context: Context,
-    user_is_told: bool,
+    user_is_announced: bool,
 ) -> bool:
     if row.erased or (before and before.presumed and "status" not in changed):
         return True
@@ -194,7 +194,9 @@ def _is_silent(
     only_found_its_user = before is not None and not before.user_id and changed == ("user_id",)
     if only_found_its_user and not row.live:
         return True
-    is_adopted = is_older(row, context.policy.announce_from) and not (user_is_told and row.live)
+    is_adopted = is_older(row, context.policy.announce_from) and not (
+        user_is_announced and row.live
+    )
     return is_adopted and (before is None or only_found_its_user)
 
 

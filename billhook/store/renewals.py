@@ -12,7 +12,7 @@ from billhook.store.table import Table, address, unchanged_since
 KEPT_FOR = timedelta(days=1)
 
 
-class Window(Struct, frozen=True, kw_only=True):
+class InvoiceWindow(Struct, frozen=True, kw_only=True):
     """A few seconds in which invoices were created, and the latest pass over their pages."""
 
     start: int
@@ -38,11 +38,11 @@ class Renewals:
     def __init__(self, log: Table) -> None:
         self._log = log
 
-    def windows(self, account: str | None, starts: Iterable[int]) -> dict[int, Window]:
+    def windows(self, account: str | None, starts: Iterable[int]) -> dict[int, InvoiceWindow]:
         pks = (_window_key(account, start).pk for start in starts)
-        return {each.start: each for each in self._log.get_many(pks, Window)}
+        return {each.start: each for each in self._log.get_many(pks, InvoiceWindow)}
 
-    def take_window(self, account: str | None, window: Window) -> bool:
+    def take_window(self, account: str | None, window: InvoiceWindow) -> bool:
         """Store a window's next version. Return false if another consumer was first."""
         log, key = self._log, _window_key(account, window.start)
         item = log.put_request(key, window, _expiry(window.began_at))["Item"]
@@ -53,12 +53,12 @@ class Renewals:
             return False
         return True
 
-    def offer_page(self, account: str | None, window: Window, after: str | None) -> None:
+    def offer_page(self, account: str | None, window: InvoiceWindow, after: str | None) -> None:
         """Leave the page that begins after this id to whichever consumer comes next."""
         change = "SET has_more = :yes, last_id = :after ADD version :one"
         self._update(account, window, change, {":yes": True, ":after": after})
 
-    def leave_window(self, account: str | None, window: Window) -> None:
+    def leave_window(self, account: str | None, window: InvoiceWindow) -> None:
         self._update(account, window, "ADD readers :less, version :one", {":less": -1})
 
     def note_payment(self, account: str | None, intent_id: str, now: datetime) -> None:
@@ -69,7 +69,7 @@ class Renewals:
         return self._log.get(_payment_key(account, intent_id), _RenewalPayment) is not None
 
     def _update(
-        self, account: str | None, window: Window, change: str, values: dict[str, object]
+        self, account: str | None, window: InvoiceWindow, change: str, values: dict[str, object]
     ) -> None:
         self._log.client.update_item(
             TableName=self._log.name,

@@ -15,11 +15,11 @@ from billhook.formats.cursors import CatchUpCursor, SweepCursor
 from billhook.formats.rows import (
     LONG_AGO,
     AccessRow,
+    AnnouncedChanges,
     ErasureRow,
     InvoiceRow,
     Link,
     OrderRow,
-    Story,
     SubscriptionRow,
     UserRow,
 )
@@ -83,9 +83,9 @@ def _story(row: Attributes) -> Attributes:
         return {}
     subscription = msgspec.convert(row, Subscription)
     if subscription.status in ("incomplete", "incomplete_expired"):
-        return {"story": Story()}
+        return {"story": AnnouncedChanges()}
     endings = (subscription.ends_at,) if subscription.ends_at else ()
-    return {"story": Story(started=True, endings=endings)}
+    return {"story": AnnouncedChanges(started=True, endings=endings)}
 
 
 def _user_announced(row: Attributes) -> Attributes:

@@ -107,6 +107,7 @@ class Subscription(Object, frozen=True, kw_only=True):
     ended_at: Timestamp | None = None
     pause_collection: PauseCollection | None = None
     cancellation_details: CancellationDetails | None = None
+    latest_invoice: str | Object | None = None
     test_clock: str | Object | None = None
 
 

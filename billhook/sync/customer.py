@@ -15,7 +15,7 @@ from billhook.rules import customers, staleness
 from billhook.rules.customers import Billed, Fresh, Known
 from billhook.rules.fences import Span
 from billhook.rules.owners import Evidence
-from billhook.rules.staleness import Doubt
+from billhook.rules.staleness import RetryLater
 from billhook.store import upgrade
 from billhook.stripe import objects, translate
 from billhook.stripe.holdings import Holdings, read_holdings, with_history
@@ -81,11 +81,11 @@ class CustomerSubject(Subject[CustomerRow, FetchedCustomer]):
         fetched = self.with_rows(self.translate(stored, holdings, Span(began_at, clock.now())))
         return self.completed(self._with_sessions(fetched))
 
-    def staleness(self, stored: CustomerRow, fetched: FetchedCustomer) -> Doubt | None:
+    def staleness(self, stored: CustomerRow, fetched: FetchedCustomer) -> RetryLater | None:
         (fresh, known, _), context = fetched, self.request.context()
         retry = staleness.of_customer(fresh.subscriptions, known, context, deleted=fresh.deleted)
         if not retry and customers.trial_awaits_user(known, fresh, context):
-            return Doubt(f"{context.object_id} may be from a Checkout that is not listed yet.")
+            return RetryLater(f"{context.object_id} may be from a Checkout that is not listed yet.")
         return retry
 
     def decide(self, stored: CustomerRow, fetched: FetchedCustomer) -> list[Commit]:
@@ -145,6 +145,9 @@ class CustomerSubject(Subject[CustomerRow, FetchedCustomer]):
             features=stored.features if request.policy.entitlements else None,
             unread_ids=tuple(each.id for each in holdings.skipped),
             deleted_ids=holdings.deleted_ids,
+            latest_invoice_ids={
+                each.id: translate.id_of(each.latest_invoice) for each in holdings.subscriptions
+            },
             can_retry=request.can_retry,
             retries=request.retries,
         )
@@ -182,7 +185,7 @@ class CustomerSubject(Subject[CustomerRow, FetchedCustomer]):
         found = customers.owners_of(fetched.known, fresh, request.context()).values()
         uses_new_link = not evidence.stored_link and any(e and e.is_from_link for e in found)
         if uses_new_link and user_outranking_link(request, self.id, evidence):
-            request.retry_if(Doubt(f"{self.id} was given a user while it was being read."))
+            request.retry_if(RetryLater(f"{self.id} was given a user while it was being read."))
         return fetched._replace(fresh=fresh)
 
     def _unverified(self, fetched: FetchedCustomer) -> list[str]:

@@ -43,8 +43,8 @@ def subject_of(request: Request) -> Subject[Any, Any] | None:
         case SubjectKind.CUSTOMER if route.object == "subscription":
             return CustomerSubject(request, _customer_of(request, id), subscription_id=id)
         case SubjectKind.CUSTOMER:
-            is_idle = message.claim and message.claim.is_idle
-            return None if is_idle else CustomerSubject(request, id)
+            is_unchanged = message.claim and message.claim.metadata_unchanged
+            return None if is_unchanged else CustomerSubject(request, id)
         case SubjectKind.CHECKOUT:
             return CheckoutSubject(request, id)
         case SubjectKind.INVOICE:

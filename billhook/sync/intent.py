@@ -5,19 +5,19 @@ from typing import NamedTuple
 
 from billhook.formats.rows import Commit, OrderRow
 from billhook.rules import orders, staleness
-from billhook.rules.sales import AfterSale
-from billhook.rules.staleness import Doubt
+from billhook.rules.sales import RefundsAndDisputes
+from billhook.rules.staleness import RetryLater
 from billhook.stripe import objects, translate
 from billhook.sync import users
 from billhook.sync.order import decide_order
-from billhook.sync.refunds import fetch_after_sale
+from billhook.sync.refunds import fetch_refunds_and_disputes
 from billhook.sync.sequence import Outcome, Subject
 
 
 class FetchedIntent(NamedTuple):
     intent: objects.PaymentIntent
     order: OrderRow | None = None
-    after_sale: AfterSale | None = None
+    reversals: RefundsAndDisputes | None = None
 
 
 @dataclass(frozen=True)
@@ -38,23 +38,25 @@ class IntentSubject(Subject[OrderRow | None, FetchedIntent]):
         submitted = submitted or request.context().claimed_status("intent") == "pending"
         if not (stored or (order.user_id and submitted and request.policy.payment_intents)):
             return FetchedIntent(intent)
-        after_sale = fetch_after_sale(request, self.id if self.reads_refunds else None)
-        return FetchedIntent(intent, orders.merged(stored, order), after_sale)
+        reversals = fetch_refunds_and_disputes(request, self.id if self.reads_refunds else None)
+        return FetchedIntent(intent, orders.merged(stored, order), reversals)
 
-    def staleness(self, stored: OrderRow | None, fetched: FetchedIntent) -> Doubt | None:
+    def staleness(self, stored: OrderRow | None, fetched: FetchedIntent) -> RetryLater | None:
         context, details = self.request.context(), fetched.intent.payment_details
         reference = (details.order_reference if details else None) or ""
         if fetched.order and not stored and reference.startswith(("cs_", "in_")):
-            return Doubt(f"{self.id} names a Checkout or an invoice that Stripe does not list.")
+            return RetryLater(
+                f"{self.id} names a Checkout or an invoice that Stripe does not list."
+            )
         names_user = translate.user_named_by(fetched.intent, key=context.policy.user_id_key)
         if names_user and not fetched.order and context.claimed_status("intent") == "failed":
             # With no row there is no version to stop a slower worker from storing it as pending.
-            return Doubt(f"{self.id} has failed, and may yet be stored as a pending order.")
+            return RetryLater(f"{self.id} has failed, and may yet be stored as a pending order.")
         doubt = staleness.of_order(translate.intent_state(fetched.intent), context)
-        return doubt or staleness.of_after_sale(stored, fetched.after_sale, context)
+        return doubt or staleness.of_refunds_and_disputes(stored, fetched.reversals, context)
 
     def decide(self, stored: OrderRow | None, fetched: FetchedIntent) -> list[Commit]:
-        return decide_order(self.request, stored, fetched.order, fetched.after_sale)
+        return decide_order(self.request, stored, fetched.order, fetched.reversals)
 
     def pass_on(self, outcome: Outcome[OrderRow | None, FetchedIntent]) -> list[Commit]:
         return users.follow_sale(self.request, outcome.row)

@@ -12,15 +12,15 @@ from billhook.formats.rows import Commit, InvoiceRow, OrderRow, SubscriptionRow
 from billhook.rules import invoices, owners, purchases, sales, staleness
 from billhook.rules.fences import Span
 from billhook.rules.owners import Bought
-from billhook.rules.sales import AfterSale
-from billhook.rules.staleness import Doubt
+from billhook.rules.sales import RefundsAndDisputes
+from billhook.rules.staleness import RetryLater
 from billhook.stripe import objects, translate
 from billhook.sync import bills, users
 from billhook.sync.customer import CustomerSubject
 from billhook.sync.lookup_keys import sale_with_keys
 from billhook.sync.order import CheckoutSubject, awaits_invoice
 from billhook.sync.owners import find_owner
-from billhook.sync.refunds import fetch_after_sale
+from billhook.sync.refunds import fetch_refunds_and_disputes
 from billhook.sync.request import Request
 from billhook.sync.sequence import Outcome, Subject
 
@@ -29,7 +29,7 @@ class FetchedInvoice(NamedTuple):
     found: objects.Invoice
     span: Span
     fresh: invoices.Fresh
-    unknown_user: Doubt | None
+    unknown_user: RetryLater | None
     """Set if its Checkout may be yet to show it, so that its user is not known."""
 
 
@@ -65,14 +65,17 @@ class InvoiceSubject(Subject[InvoiceRow | None, FetchedInvoice]):
             row = replace(row, user_id=stored.user_id, order_id=stored.order_id)
         else:
             row, doubt = _with_buyer(request, row, found)
-        row, after_sale = invoices.merged(stored, row), fetch_after_sale(request, self.intent_id)
+        row, reversals = (
+            invoices.merged(stored, row),
+            fetch_refunds_and_disputes(request, self.intent_id),
+        )
         if row.line_items and request.policy.plans.counts_sales:
             row = row if row.has_keys else _with_present_keys(request, row)
             row = sale_with_keys(
                 request, row, found.metadata, details.metadata if details else None
             )
         if purchases.is_uncounted(row, request.policy.plans):
-            row, after_sale = _counted(request, row, after_sale)
+            row, reversals = _counted(request, row, reversals)
         may_give = row.is_counted or (row.order_id and request.policy.plans.counts_sales)
         if row.amount_credited and may_give:
             with suppress(StripeForbidden):
@@ -82,15 +85,15 @@ class InvoiceSubject(Subject[InvoiceRow | None, FetchedInvoice]):
             # A test clock's dates say nothing about the invoice's real age.
             span.began_at if found.test_clock else translate.status_since(found),
             request.stripe.subscription_status(details.subscription) if details else None,
-            after_sale,
+            reversals,
         )
         return FetchedInvoice(found, span, fresh, doubt)
 
-    def staleness(self, stored: InvoiceRow | None, fetched: FetchedInvoice) -> Doubt | None:
+    def staleness(self, stored: InvoiceRow | None, fetched: FetchedInvoice) -> RetryLater | None:
         context, fresh = self.request.context(), fetched.fresh
         return (
             staleness.of_invoice(stored, fresh.invoice, context)
-            or staleness.of_after_sale(stored, fresh.after_sale, context)
+            or staleness.of_refunds_and_disputes(stored, fresh.reversals, context)
             or (None if stored or context.is_import else fetched.unknown_user)
         )
 
@@ -123,16 +126,20 @@ def _with_present_keys(request: Request, row: InvoiceRow) -> InvoiceRow:
 
 
 def _counted(
-    request: Request, row: InvoiceRow, after_sale: AfterSale | None
-) -> tuple[InvoiceRow, AfterSale | None]:
+    request: Request, row: InvoiceRow, reversals: RefundsAndDisputes | None
+) -> tuple[InvoiceRow, RefundsAndDisputes | None]:
     """Read the refunds and disputes on which an invoice's packs and lifetime access depend."""
     # With a key that may not read refunds, the buyer still gets what they paid for.
     with suppress(StripeForbidden):
-        intent_ids = () if after_sale else request.stripe.intent_ids_of(row.id)
-        read = list(filter(None, (after_sale, *(fetch_after_sale(request, i) for i in intent_ids))))
+        intent_ids = () if reversals else request.stripe.intent_ids_of(row.id)
+        read = list(
+            filter(None, (reversals, *(fetch_refunds_and_disputes(request, i) for i in intent_ids)))
+        )
         refunds = [refund for each in read for refund in each.refunds]
-        after_sale = AfterSale(refunds, [dispute for each in read for dispute in each.disputes])
-    return replace(row, is_counted=True), after_sale
+        reversals = RefundsAndDisputes(
+            refunds, [dispute for each in read for dispute in each.disputes]
+        )
+    return replace(row, is_counted=True), reversals
 
 
 def _with_subscriber(
@@ -141,7 +148,7 @@ def _with_subscriber(
     row: InvoiceRow,
     found: objects.Invoice,
     details: objects.SubscriptionDetails,
-) -> tuple[InvoiceRow, Doubt | None]:
+) -> tuple[InvoiceRow, RetryLater | None]:
     """Find the user of a subscription's invoice, which often comes before its subscription."""
     id, subscription = translate.id_of(details.subscription), details.subscription
     known = request.stored(SubscriptionRow, id)
@@ -168,7 +175,9 @@ def _with_subscriber(
     if owner.is_awaited or (
         is_unclaimed and found.status == "paid" and evidence.candidates(bought)
     ):
-        doubt = None if is_unpaid else Doubt(f"{id} may be from a Checkout that reads as open.")
+        doubt = (
+            None if is_unpaid else RetryLater(f"{id} may be from a Checkout that reads as open.")
+        )
     elif is_unclaimed:
         doubt = staleness.if_recent(f"No Checkout names {id} yet.", request.context())
     return replace(row, user_id=owner.user_id), doubt
@@ -176,7 +185,7 @@ def _with_subscriber(
 
 def _with_buyer(
     request: Request, row: InvoiceRow, found: objects.Invoice
-) -> tuple[InvoiceRow, Doubt | None]:
+) -> tuple[InvoiceRow, RetryLater | None]:
     """Find the user of any other invoice, and the one-time Checkout that it may be for."""
     key, stripe = request.policy.user_id_key, request.stripe
     customer_id = row.customer_id
@@ -200,4 +209,4 @@ def _with_buyer(
     if not waiting or row.status != "paid":
         return row, None
     is_likely = any(each.payment_status == "paid" for each in waiting)
-    return row, Doubt(reason) if is_likely else staleness.if_recent(reason, request.context())
+    return row, RetryLater(reason) if is_likely else staleness.if_recent(reason, request.context())

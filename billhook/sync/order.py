@@ -14,14 +14,14 @@ from billhook.models import CheckoutState
 from billhook.rules import orders, purchases, staleness
 from billhook.rules.fences import Span
 from billhook.rules.owners import Bought
-from billhook.rules.sales import AfterSale
-from billhook.rules.staleness import Doubt
+from billhook.rules.sales import RefundsAndDisputes
+from billhook.rules.staleness import RetryLater
 from billhook.stripe import objects, translate
 from billhook.sync import users
 from billhook.sync.customer import CustomerSubject
 from billhook.sync.lookup_keys import sale_with_keys
 from billhook.sync.owners import find_owner
-from billhook.sync.refunds import fetch_after_sale
+from billhook.sync.refunds import fetch_refunds_and_disputes
 from billhook.sync.request import Request
 from billhook.sync.sequence import Outcome, Subject
 
@@ -32,7 +32,7 @@ class FetchedCheckout(NamedTuple):
     state: CheckoutState
     buyer: str | None
     order: OrderRow | None = None
-    after_sale: AfterSale | None = None
+    reversals: RefundsAndDisputes | None = None
     other_order_id: str | None = None
     """Its PaymentIntent has already become an order under this id."""
 
@@ -82,15 +82,15 @@ class CheckoutSubject(Subject[OrderRow | None, FetchedCheckout]):
         order = translate.order(session, state, began_at, completed_at)
         order = orders.merged(stored, replace(order, id=self.order_id or self.id, user_id=buyer))
         order = sale_with_keys(request, order, session.metadata)
-        after_sale = fetch_after_sale(request, intent_id) if self.reads_refunds else None
+        reversals = fetch_refunds_and_disputes(request, intent_id) if self.reads_refunds else None
         if purchases.is_uncounted(order, request.policy.plans):
             order = replace(order, is_counted=True)
             # With a key that may not read refunds, the buyer still gets what they paid for.
             with suppress(StripeForbidden):
-                after_sale = after_sale or fetch_after_sale(request, intent_id)
-        return fetched._replace(order=order, after_sale=after_sale)
+                reversals = reversals or fetch_refunds_and_disputes(request, intent_id)
+        return fetched._replace(order=order, reversals=reversals)
 
-    def staleness(self, stored: OrderRow | None, fetched: FetchedCheckout) -> Doubt | None:
+    def staleness(self, stored: OrderRow | None, fetched: FetchedCheckout) -> RetryLater | None:
         context, session, is_paid = self.request.context(), fetched.session, fetched.state == "paid"
         if fetched.other_order_id:
             return None
@@ -101,10 +101,10 @@ class CheckoutSubject(Subject[OrderRow | None, FetchedCheckout]):
         if session.mode != "payment" and session.status == "complete":
             return None
         doubt = staleness.of_order(fetched.state, context)
-        return doubt or staleness.of_after_sale(stored, fetched.after_sale, context)
+        return doubt or staleness.of_refunds_and_disputes(stored, fetched.reversals, context)
 
     def decide(self, stored: OrderRow | None, fetched: FetchedCheckout) -> list[Commit]:
-        return decide_order(self.request, stored, fetched.order, fetched.after_sale)
+        return decide_order(self.request, stored, fetched.order, fetched.reversals)
 
     def pass_on(self, outcome: Outcome[OrderRow | None, FetchedCheckout]) -> list[Commit]:
         return users.follow_sale(self.request, outcome.row)
@@ -144,12 +144,15 @@ def awaits_invoice(session: objects.Session) -> bool:
 
 
 def decide_order(
-    request: Request, stored: OrderRow | None, row: OrderRow | None, after_sale: AfterSale | None
+    request: Request,
+    stored: OrderRow | None,
+    row: OrderRow | None,
+    reversals: RefundsAndDisputes | None,
 ) -> list[Commit]:
     """Return the commit for an order and its user, which also claims its PaymentIntent."""
     if row is None:
         return []
-    commit = users.decide_order(request, stored, row, after_sale)
+    commit = users.decide_order(request, stored, row, reversals)
     if stored or not row.payment_intent_id:
         return [commit]
     return [commit._replace(payment=PaymentRow(id=row.payment_intent_id, order_id=row.id))]

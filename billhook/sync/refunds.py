@@ -1,12 +1,14 @@
 """Reading a payment's refunds and disputes."""
 
 from billhook.errors import Contention, StripeUndecodable
-from billhook.rules.sales import AfterSale
+from billhook.rules.sales import RefundsAndDisputes
 from billhook.stripe import translate
 from billhook.sync.request import Request
 
 
-def fetch_after_sale(request: Request, intent_id: str | None) -> AfterSale | None:
+def fetch_refunds_and_disputes(
+    request: Request, intent_id: str | None
+) -> RefundsAndDisputes | None:
     """Return a payment's refunds and disputes, oldest first, or None if there is none to read."""
     if not intent_id:
         return None
@@ -18,7 +20,7 @@ def fetch_after_sale(request: Request, intent_id: str | None) -> AfterSale | Non
     for id, reason in stripe.skipped:
         if id == request.message.object_id:
             raise StripeUndecodable(f"{id} is an odd object: {reason}.")
-    return AfterSale(
+    return RefundsAndDisputes(
         [translate.refund(each, intent_id) for each in reversed(refunds)],
         [translate.dispute(each, intent_id) for each in reversed(disputes)],
     )

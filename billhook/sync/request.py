@@ -14,7 +14,7 @@ from billhook.formats.messages import Message
 from billhook.formats.rows import Commit, EventRow, SubjectRow
 from billhook.rules.context import Context, Policy
 from billhook.rules.fences import covers
-from billhook.rules.staleness import RETRY_SECONDS, Doubt
+from billhook.rules.staleness import RETRY_SECONDS, RetryLater
 from billhook.store.state import Row, Store
 from billhook.stripe.api import Scope
 from billhook.stripe.prices import Prices
@@ -94,7 +94,7 @@ class Request:
         is_coverable = bool(route and route.coverable) and message.is_from_stripe
         return is_coverable and covers(row.synced_at, max([message.received_at, *self.lagged_at]))
 
-    def retry_if(self, retry: Doubt | None) -> None:
+    def retry_if(self, retry: RetryLater | None) -> None:
         """Send the message back to the queue, unless it has been retried often enough for this."""
         if retry and (retry.retries is None or self.retries < retry.retries):
             raise ReadLags(

@@ -7,7 +7,7 @@ from typing import Any
 
 from billhook.errors import ReadLags, StripeFailure, StripeUnavailable
 from billhook.formats.rows import LONG_AGO, Commit
-from billhook.rules.staleness import Doubt
+from billhook.rules.staleness import RetryLater
 from billhook.sync import events, sequence
 from billhook.sync.request import Request
 from billhook.sync.sequence import Outcome, Subject
@@ -58,14 +58,14 @@ class Runner:
     ) -> list[Commit]:
         """Sync the users' other sources of access. If Stripe fails, the revoke waits a little."""
         request = subject.request
-        retry = Doubt("A user's other purchases could not be read.", retries=2)
+        retry = RetryLater("A user's other purchases could not be read.", retries=2)
         # One timeout must not become one for each leaver, with other events behind them.
         if request.clock.now() >= self._stripe_down_until:
             try:
                 return self.run_sources(request, user_ids, [subject.id], confirmed)
             except ReadLags:
                 # Stripe has shown something, which may be access. That is worth the usual wait.
-                retry = Doubt("A read of a user's other purchases lags.")
+                retry = RetryLater("A read of a user's other purchases lags.")
             except StripeUnavailable:
                 self._stripe_down_until = request.clock.now() + OUTAGE
             except StripeFailure:

@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar, cast
 
 from billhook.errors import CommitCollided
 from billhook.formats.rows import Commit, SubjectRow
-from billhook.rules.staleness import Doubt
+from billhook.rules.staleness import RetryLater
 from billhook.sync.request import Request
 
 Stored = TypeVar("Stored", bound=SubjectRow | None)
@@ -47,7 +47,7 @@ class Subject(ABC, Generic[Stored, Fetched]):
         """Return what Stripe says now."""
 
     @abstractmethod
-    def staleness(self, stored: Stored, fetched: Fetched) -> Doubt | None:
+    def staleness(self, stored: Stored, fetched: Fetched) -> RetryLater | None:
         """Return a reason to think that the fetch is stale."""
 
     @abstractmethod

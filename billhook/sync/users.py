@@ -17,8 +17,8 @@ from billhook.formats.rows import (
 from billhook.rules import access, invoices, orders, purchases, steps
 from billhook.rules.access import User
 from billhook.rules.fences import covers
-from billhook.rules.sales import AfterSale
-from billhook.rules.staleness import Doubt
+from billhook.rules.sales import RefundsAndDisputes
+from billhook.rules.staleness import RetryLater
 from billhook.store.state import Row
 from billhook.sync.bills import with_bill
 from billhook.sync.packs import with_packs
@@ -119,7 +119,9 @@ def _assign(request: Request, customer: CustomerRow, listed: SaleRow) -> list[Co
         return []
     if customer.metadata_user_id and not covers(customer.synced_at, sale.synced_at):
         # The sale's own read found nobody, and may have seen the customer's metadata more recently.
-        request.retry_if(Doubt(f"{customer.id} may since have ceased to name a user.", retries=2))
+        request.retry_if(
+            RetryLater(f"{customer.id} may since have ceased to name a user.", retries=2)
+        )
         if not customer.synced_at or customer.synced_at < sale.synced_at:
             customer = replace(customer, metadata_user_id=None)
     user_id, is_erased = customer.default_user_id, False
@@ -139,11 +141,14 @@ def _assign(request: Request, customer: CustomerRow, listed: SaleRow) -> list[Co
 
 
 def decide_order(
-    request: Request, stored: OrderRow | None, row: OrderRow, after_sale: AfterSale | None = None
+    request: Request,
+    stored: OrderRow | None,
+    row: OrderRow,
+    reversals: RefundsAndDisputes | None = None,
 ) -> Commit:
     """Return the commit for an order, and for what it gives its user."""
     user = load(request, [row.user_id]).get(row.user_id or "")
-    return with_packs(request, orders.apply(stored, row, after_sale, user, request.context()))
+    return with_packs(request, orders.apply(stored, row, reversals, user, request.context()))
 
 
 def decide_invoice(request: Request, stored: InvoiceRow | None, fresh: invoices.Fresh) -> Commit:

@@ -160,7 +160,10 @@ def with_entries(sale: Sale, *entries: Refund | Dispute) -> Sale:
     refunds = [each for each in entries if isinstance(each, Refund)]
     disputes = [each for each in entries if isinstance(each, Dispute)]
     row: Any = recast(sale, OrderRow if isinstance(sale, Order) else InvoiceRow)
-    return recast(sales.with_after_sale(row, row, sales.AfterSale(refunds, disputes)), type(sale))
+    return recast(
+        sales.with_refunds_and_disputes(row, row, sales.RefundsAndDisputes(refunds, disputes)),
+        type(sale),
+    )
 
 
 def _with_fields(sale: Sale, fields: dict[str, Any]) -> Sale:

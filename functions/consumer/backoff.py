@@ -7,7 +7,7 @@ from billhook.formats.settings import MAX_RECEIVES
 
 FIRST_SECONDS = 60
 LONGEST_SECONDS = 15 * 60
-LASTING_RECEIVES = 5
+PERMANENT_RECEIVES = 5
 QUICK_RECEIVES = 4
 
 
@@ -25,5 +25,5 @@ def seconds(receives: int, error: Exception | None = None) -> int:
 
 
 def is_exhausted(error: Exception, receives: int) -> bool:
-    lasting = isinstance(error, BillhookError) and error.lasting
-    return receives >= (LASTING_RECEIVES if lasting else MAX_RECEIVES)
+    permanent = isinstance(error, BillhookError) and error.permanent
+    return receives >= (PERMANENT_RECEIVES if permanent else MAX_RECEIVES)

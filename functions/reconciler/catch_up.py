@@ -12,7 +12,7 @@ from billhook.errors import (
     StripeNotFound,
     StripeRequestInvalid,
 )
-from billhook.formats.cursors import CatchUpCursor, Window
+from billhook.formats.cursors import CatchUpCursor, EventSpan
 from billhook.formats.messages import Message
 from billhook.formats.routes import THIN_PREFIX, subscribed_types
 from billhook.formats.rows import EventRow
@@ -52,7 +52,7 @@ class CatchUp(Job[CatchUpCursor]):
         until = now - SETTLING if run.depth.total else now
         if run.should_defer() or since > until:
             return cursor
-        window = Window(
+        window = EventSpan(
             since=since,
             until=until,
             thin=self._thin,
@@ -88,8 +88,8 @@ class CatchUp(Job[CatchUpCursor]):
         )
 
     def _queue_if_lost(
-        self, scope: Scope, listed: ListedEvent, row: EventRow | None, window: Window
-    ) -> Window:
+        self, scope: Scope, listed: ListedEvent, row: EventRow | None, window: EventSpan
+    ) -> EventSpan:
         """Queue an event that has no message. Note in the window if it needs another look."""
         event, created_at = listed
         if not row:
@@ -105,7 +105,7 @@ class CatchUp(Job[CatchUpCursor]):
             self._queue(row.message)
         return replace(window, waiting_since=min(created_at, window.waiting_since or created_at))
 
-    def _next_page(self, scope: Scope, window: Window) -> tuple[EventPage, tuple[str, ...]]:
+    def _next_page(self, scope: Scope, window: EventSpan) -> tuple[EventPage, tuple[str, ...]]:
         """Return the window's next page, and the types that are left to list after it."""
         listing = EventList(self.run.stripe, scope, window.since, window.until, window.thin)
         types = window.types_left

@@ -37,7 +37,7 @@ Pass = TypeVar(
 )
 
 
-class Allowance:
+class TimeShare:
     """A share of a run's time. It allows at least one step, so that every run gets somewhere."""
 
     def __init__(self, clock: Clock, deadline: datetime) -> None:
@@ -72,7 +72,7 @@ class Job(ABC, Generic[Pass]):
         """Tell whether to begin a pass, in a run or task that began `as_of` then."""
         return cursor.began_before(as_of if self.run.requested else as_of - self.interval)
 
-    def work(self, scope: Scope, time: Allowance, as_of: datetime) -> bool:
+    def work(self, scope: Scope, time: TimeShare, as_of: datetime) -> bool:
         """Finish the pass under way, and make one if due `as_of` then. Tell if that is done."""
         run = self.run
         cursor = run.cursors.get(self.cursor_type, scope.account)

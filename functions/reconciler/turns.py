@@ -6,12 +6,12 @@ from functools import partial
 from typing import Any
 
 from billhook.formats.cursors import Round
-from billhook.functions.reconciler.job import Allowance, Job
+from billhook.functions.reconciler.job import Job, TimeShare
 from billhook.functions.reconciler.run import Run
 from billhook.store.accounts import AccountRow
 from billhook.stripe.api import PLATFORM, Scope
 
-Turn = Callable[[Allowance], bool]
+Turn = Callable[[TimeShare], bool]
 """Works while its time lasts, and tells whether it has finished."""
 
 
@@ -31,18 +31,18 @@ def take_turns(run: Run, jobs: Sequence[Job[Any]], deadline: datetime) -> bool:
             now = run.clock.now()
             share = (deadline - now) / (len(turns) - place)
             with run.isolating_failure():
-                if not turn(Allowance(run.clock, now + share)):
+                if not turn(TimeShare(run.clock, now + share)):
                     unfinished.append(turn)
         turns = unfinished
         if not turns or run.clock.now() >= deadline:
             return not turns
 
 
-def _in_own_account(job: Job[Any], time: Allowance) -> bool:
+def _in_own_account(job: Job[Any], time: TimeShare) -> bool:
     return job.work(PLATFORM, time, job.run.report.began_at)
 
 
-def _in_connected_accounts(job: Job[Any], time: Allowance) -> bool:
+def _in_connected_accounts(job: Job[Any], time: TimeShare) -> bool:
     """Go on with the round from the account where it stopped, so that none is visited twice."""
     run = job.run
     # The schedule passes over accounts that are not due, so a request has a round of its own.
@@ -64,7 +64,7 @@ def _in_connected_accounts(job: Job[Any], time: Allowance) -> bool:
     return stopped_at is None
 
 
-def _in_account(job: Job[Any], account: AccountRow, time: Allowance, as_of: datetime) -> bool:
+def _in_account(job: Job[Any], account: AccountRow, time: TimeShare, as_of: datetime) -> bool:
     with job.run.isolating_failure(account):
         return job.work(Scope(account.id, account.context), time, as_of)
     return True

@@ -88,7 +88,7 @@ def test_when_every_record_fails_each_backs_off_and_none_is_deleted(hook):
         (403, "stripe_forbidden", 40),
     ],
 )
-def test_lasting_causes_reach_the_dlq_sooner_than_passing_ones(hook, status, cause, receives):
+def test_permanent_causes_reach_the_dlq_sooner_than_passing_ones(hook, status, cause, receives):
     _, event = new_subscription(hook)
     hook.stripe.faults.outage = status
     hook.drain()

@@ -18,7 +18,7 @@ from billhook.balances import Spend
 from billhook.bulk import copies
 from billhook.bulk.runner import CopyingRunner
 from billhook.errors import Contention
-from billhook.formats.rows import LONG_AGO, OrderRow, Story
+from billhook.formats.rows import LONG_AGO, AnnouncedChanges, OrderRow
 from billhook.formats.usage import Entry
 from billhook.functions.reconciler.review import Review
 from billhook.models import Subscription
@@ -280,13 +280,13 @@ def announce_only_an_invoices_first_credit(wrap):
 
 
 def forget_what_was_told_of_a_subscription(wrap):
-    @wrap(lifecycle, "story_so_far")
+    @wrap(lifecycle, "already_announced")
     def _(real, before, row, is_older):
-        return Story(started=is_older)
+        return AnnouncedChanges(started=is_older)
 
 
 def tell_a_story_only_at_first_sight(wrap):
-    @wrap(lifecycle, "told")
+    @wrap(lifecycle, "news")
     def _(real, before, row, story, context):
         story, moments = real(before, row, story, context)
         return story, [] if before else moments

@@ -10,10 +10,10 @@ from billhook import Order, UnknownFormat
 from billhook.formats.cursors import CatchUpCursor, SweepCursor
 from billhook.formats.rows import (
     LONG_AGO,
+    AnnouncedChanges,
     ErasureRow,
     InvoiceRow,
     OrderRow,
-    Story,
     SubscriptionRow,
     UserRow,
 )
@@ -56,8 +56,8 @@ def test_a_subscription_from_before_0_3_has_started_and_told_of_its_end(release)
     unpaid = item(release, "subscription#-#sub_pastdue1", status="incomplete")
 
     assert row.ends_at
-    assert row.story == Story(started=True, endings=(row.ends_at,))
-    assert decode(unpaid, SubscriptionRow).story == Story()
+    assert row.story == AnnouncedChanges(started=True, endings=(row.ends_at,))
+    assert decode(unpaid, SubscriptionRow).story == AnnouncedChanges()
 
 
 def test_a_user_of_0_1_has_their_customers_and_was_announced_if_inactive():
@@ -102,7 +102,7 @@ def test_the_catch_up_reaches_back_to_the_events_that_were_set_aside(in_window):
     [
         ("order#-#cs_test_orders1", OrderRow, {"announced": ()}),
         ("invoice#-#in_pastdue1", InvoiceRow, {"announced": ()}),
-        ("subscription#-#sub_pastdue1", SubscriptionRow, {"story": Story()}),
+        ("subscription#-#sub_pastdue1", SubscriptionRow, {"story": AnnouncedChanges()}),
         ("user#-#u_canceled", UserRow, {"announced": False, "customers": {}}),
     ],
 )

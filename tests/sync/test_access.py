@@ -151,7 +151,7 @@ def test_what_an_erased_user_had_before_is_stored_without_them_and_they_can_come
     session = world.account.checkout(customer=signup.customer, metadata={"user_id": "u_1"})
     world.account.cancel_subscription(signup.subscription)
     world.scheduler.now += 60
-    erasure = ErasureRow(id=digest("u_1"), erased_at=Worker(world.scheduler).now())
+    erasure = ErasureRow(id=digest("u_1"), erased_at=Worker(world.scheduler).now(), last_version=0)
     world.store.state.put(Key("erasure", None, erasure.id), erasure)
     world.play()
     rows = {SubscriptionRow: signup.subscription, OrderRow: session, InvoiceRow: signup.invoice}
@@ -184,7 +184,7 @@ def test_the_invoice_of_a_debit_that_settles_after_an_erasure_does_not_name_the_
         reference="u_1", invoice_creation=True, payment_status="unpaid"
     )
     world.scheduler.now += 60
-    erasure = ErasureRow(id=digest("u_1"), erased_at=Worker(world.scheduler).now())
+    erasure = ErasureRow(id=digest("u_1"), erased_at=Worker(world.scheduler).now(), last_version=0)
     world.store.state.put(Key("erasure", None, erasure.id), erasure)
     world.play()
     world.scheduler.now += 60

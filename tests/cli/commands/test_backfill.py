@@ -87,7 +87,7 @@ def test_backfill_does_not_exit_0_while_a_subscriber_cannot_be_synced(backfill, 
         world.stripe.faults.forbidden.add("/v1/checkout")
     else:
         world.stripe.faults.missing.add(customer)
-        monkeypatch.setattr("billhook.functions.consumer.backoff.LASTING_RECEIVES", 1)
+        monkeypatch.setattr("billhook.functions.consumer.backoff.PERMANENT_RECEIVES", 1)
     ran = backfill(world)
     assert (ran.code, world.refused(2), "Reads are not right yet" in ran.err) == (3, [1], True)
 
@@ -151,7 +151,7 @@ def test_backfill_does_not_give_up_on_repairs_that_a_lagging_count_hides(backfil
 
 
 def test_a_sale_that_cannot_be_imported_is_reported(backfill, monkeypatch):
-    monkeypatch.setattr("billhook.functions.consumer.backoff.LASTING_RECEIVES", 1)
+    monkeypatch.setattr("billhook.functions.consumer.backoff.PERMANENT_RECEIVES", 1)
     world = World()
     world.stripe.faults.missing.add(world.account.checkout(created=LONG_AGO))
     ran = backfill(world, "--history")
