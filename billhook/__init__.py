@@ -24,6 +24,7 @@ if TYPE_CHECKING:
         AllowanceUnavailable,
         AlreadyOwned,
         BillhookError,
+        CannotChange,
         CatalogUnavailable,
         CheckoutError,
         CheckoutNotFound,
@@ -46,7 +47,14 @@ if TYPE_CHECKING:
         Subscription,
         SubscriptionSummary,
     )
-    from billhook.selling import NextCharge, PaymentMethod, Seller, SubscriptionOverview
+    from billhook.selling import (
+        NextCharge,
+        Offer,
+        PaymentMethod,
+        PlanChange,
+        Seller,
+        SubscriptionOverview,
+    )
 else:
 
     def __getattr__(name: str) -> object:
@@ -73,6 +81,7 @@ __all__ = [
     "Balance",
     "BillhookError",
     "Billing",
+    "CannotChange",
     "CatalogUnavailable",
     "Change",
     "CheckoutError",
@@ -91,9 +100,11 @@ __all__ = [
     "LifecycleChange",
     "LineItem",
     "NextCharge",
+    "Offer",
     "Order",
     "OrderChange",
     "PaymentMethod",
+    "PlanChange",
     "Purchase",
     "Refund",
     "RefundChange",

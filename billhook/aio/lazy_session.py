@@ -7,7 +7,7 @@ from typing import Any
 import boto3
 from botocore.config import Config
 
-from billhook.aio.threads import THREADS
+from billhook.system.threads import THREADS
 
 # Reads and spends share a client. Beyond its pool, each call would open a connection and drop it.
 CONNECTIONS = Config(max_pool_connections=2 * THREADS)

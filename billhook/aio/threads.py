@@ -1,35 +1,20 @@
 """Running blocking calls from asyncio."""
 
 import asyncio
-import contextvars
-import os
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
 from typing import ParamSpec, TypeVar
 
-THREADS = 32
+from billhook.system.threads import Threads
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 
-class Pool:
-    """Threads for one kind of call, so that a slow kind holds up neither another nor the app.
+class Pool(Threads):
+    """Threads whose calls can be awaited.
 
     The loop's own executor has as few as five, and the app's DNS lookups wait for them.
     """
-
-    def __init__(self, name: str) -> None:
-        self._name = name
-        self._pid: int | None = None
-
-    def start(self, call: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> Future[T]:
-        """Queue a call, with the caller's context variables."""
-        if self._pid != os.getpid():  # Threads do not survive a fork.
-            self._executor = ThreadPoolExecutor(THREADS, f"billhook-{self._name}")
-            self._pid = os.getpid()
-        return self._executor.submit(contextvars.copy_context().run, partial(call, *args, **kwargs))
 
     async def run(self, call: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Await a call. If this is cancelled, the call never begins or goes on unwatched."""

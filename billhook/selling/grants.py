@@ -3,19 +3,21 @@
 The trial alone would charge a saved card as soon as somebody took back the end in the portal.
 """
 
-from collections.abc import Callable
+import math
 from typing import Any
 
-from billhook.models import ENDED_STATUSES
-from billhook.selling.api import Api, Params, errors
+from billhook.formats import notes
+from billhook.selling import payments
+from billhook.selling.api import Params
+from billhook.selling.buyer import Buyer
+from billhook.selling.customers import Customers
 from billhook.selling.objects import Price, Subscription
+from billhook.selling.subscriptions import end_now, is_live, line
 from billhook.stripe.translate import id_of
 
 MAX_DAYS = 730
 """Stripe's limit on a trial."""
 DAY = 86_400
-MARK = "billhook_grant"
-"""In a grant's metadata, the id of the product that is free."""
 TERMS = (
     *("add_invoice_items", "backdate_start_date", "billing_cycle_anchor", "billing_thresholds"),
     *("cancel_at", "cancel_at_period_end", "discounts", "items", "trial_end", "trial_from_plan"),
@@ -24,33 +26,54 @@ TERMS = (
 """The parameters with which a caller could make a grant charge, or outlast its days."""
 
 
-def is_grant(subscription: Subscription) -> bool:
-    """Return whether it is a grant, and its user has not since chosen something to pay for."""
-    free = (subscription.metadata or {}).get(MARK)
-    return bool(free) and all(id_of(e.price.product) == free for e in subscription.items.data)
-
-
 def give(
-    api: Api, price: Price, days: int, params: Params, held: Callable[[], list[Subscription]]
+    buyer: Buyer, customers: Customers, name: str, days: int, quantity: int, params: Params
 ) -> Any:
-    """Return the user's one running grant of this price, which is for `days` or more."""
+    """Return the user's one running grant of a price, with these seats, for `days` or more."""
+    api, params = buyer.api, buyer.named_in(params)
+    price = customers.read(lambda e: [e.customer, e.subscriptions], lambda: buyer.prices.find(name))
+    if not price.recurring:
+        raise ValueError(f"Grant a recurring price of the plan: {name!r} is paid once.")
+    seats = None if price.is_metered else quantity
 
-    def grants() -> list[Subscription]:
-        return [s for s in held() if is_grant(s) and s.items.data[0].price.id == price.id]
+    held = _grants(customers, price)
+    running = [each for each in held if each.status == "trialing"]
+    if not any(_days_of(each) >= days and _seats_of(each) == seats for each in running):
+        # Other seats take no days away.
+        days = max([days, *(_days_left(each, buyer) for each in running)])
+        customer = customers.own() or customers.make()
+        terms = params | {"customer": customer.id, "items": [line(price, seats)]}
+        made = _create(buyer, price, days, terms, after=[each.id for each in held])
+        customers.forget_reads()
+        held = _grants(customers, price)
+        if all(each.id != made for each in held):
+            held.insert(0, api.get(api.v1.subscriptions, made, Subscription))
+    # Requests that race all keep the one that lasts longest, and of those the newest.
+    kept = max(held, key=lambda each: (each.status == "trialing", each.trial_end or 0))
+    for each in held:
+        if each is not kept and is_live(each) and _is_free(buyer, each):
+            end_now(api, each.id)
+    return api.send(api.v1.subscriptions.retrieve, kept.id, params={"expand": params.get("expand")})
 
-    found = grants()
-    if not any(_is_running(each) and _days_of(each) >= days for each in found):
-        made = _create(api, price, days, params, after=[each.id for each in found])
-        found = [made, *(each for each in grants() if each.id != made.id)]
-    # Requests that race all choose the same one.
-    *spare, kept = sorted(found, key=lambda each: (_is_running(each), _days_of(each), each.id))
-    for each in filter(_is_running, spare):
-        _cancel(api, each.id)
-    return api.v1.subscriptions.retrieve(kept.id, {"expand": params.get("expand", [])}, api.options)
+
+def _grants(customers: Customers, price: Price) -> list[Subscription]:
+    """Return the subscriptions to a price that began as grants, newest first."""
+    return [
+        each
+        for payer in customers.payers
+        for each in payer.subscriptions()
+        if (each.metadata or {}).get(notes.GRANT) == id_of(price.product) and payer.is_users(each)
+        if [item.price.id for item in each.items.data] == [price.id]
+    ]
 
 
-def _create(api: Api, price: Price, days: int, params: Params, after: list[str]) -> Subscription:
-    product = id_of(price.product)
+def _is_free(buyer: Buyer, grant: Subscription) -> bool:
+    """One that has outlasted its days may have come to be paid for."""
+    return grant.status == "trialing" or payments.standing_of(buyer, grant).row.granted
+
+
+def _create(buyer: Buyer, price: Price, days: int, params: Params, after: list[str]) -> str:
+    api, product = buyer.api, id_of(price.product)
     terms = {
         "name": "Free access",
         "percent_off": 100,
@@ -59,30 +82,32 @@ def _create(api: Api, price: Price, days: int, params: Params, after: list[str])
         "max_redemptions": 1,
     }
     coupon = api.create_once(api.v1.coupons, terms, (params, days, after))
+    marks = {
+        notes.GRANT: product,
+        notes.GRANT_DAYS: days,
+        notes.GRANT_QUANTITY: params["items"][0].get("quantity"),
+        **notes.lookup_key_note(price.id, price.lookup_key),
+    }
     grant = params | {
-        "metadata": params["metadata"] | {MARK: product},
+        "metadata": params["metadata"] | marks,
         "discounts": [{"coupon": coupon.id}],
         "trial_period_days": days,
         "trial_settings": {"end_behavior": {"missing_payment_method": "cancel"}},
         "cancel_at_period_end": True,
     }
-    id = api.create_once(api.v1.subscriptions, grant).id
-    return api.get(api.v1.subscriptions, id, Subscription)
+    return str(api.create_once(api.v1.subscriptions, grant).id)
 
 
-def _is_running(grant: Subscription) -> bool:
-    return grant.status not in ENDED_STATUSES
+def _seats_of(grant: Subscription) -> int | None:
+    """Return the seats that it gives: those granted, unless the portal has made them others."""
+    held, noted = grant.items.data[0].quantity, (grant.metadata or {}).get(notes.GRANT_QUANTITY)
+    return held if noted in (None, str(held)) else 0
 
 
 def _days_of(grant: Subscription) -> int:
     return round(((grant.trial_end or 0) - (grant.start_date or grant.created)) / DAY)
 
 
-def _cancel(api: Api, id: str) -> None:
-    subscriptions = api.v1.subscriptions
-    try:
-        subscriptions.cancel(id, {}, api.options)
-    except errors():
-        # The other half of a double click may have come first.
-        if _is_running(api.get(subscriptions, id, Subscription)):
-            raise
+def _days_left(grant: Subscription, buyer: Buyer) -> int:
+    left = (grant.trial_end or 0) - max(buyer.now.timestamp(), grant.created)
+    return min(math.ceil(left / DAY), MAX_DAYS)

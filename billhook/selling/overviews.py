@@ -1,82 +1,80 @@
-"""What a billing page shows of a subscription."""
+"""What a billing page shows of a user's subscriptions."""
 
 import calendar
 from datetime import UTC, date, datetime
+from functools import partial
 
 from billhook.formats.rows import recast
-from billhook.models import Invoice, Item
-from billhook.selling import grants
-from billhook.selling.api import Api, errors, read
+from billhook.models import ACTIVE_STATUSES, Invoice, Item
+from billhook.selling import payments, previews, schedules
+from billhook.selling.api import Api, sdk, together
 from billhook.selling.buyer import Buyer
-from billhook.selling.holdings import is_ending, period_end
+from billhook.selling.customers import Customers
 from billhook.selling.models import NextCharge, PaymentMethod, SubscriptionOverview
-from billhook.selling.objects import Customer, Phase, Preview, Price, Schedule, Subscription
-from billhook.stripe import objects as stripe
-from billhook.stripe import translate
+from billhook.selling.objects import PhaseItem, Price, Subscription
+from billhook.selling.payers import Payer
+from billhook.selling.subscriptions import in_full, is_ending, payment_method, period_end
+from billhook.stripe.translate import id_of
 
-RENEWING_STATUSES = frozenset({"trialing", "active", "past_due"})
+
+def overviews(buyer: Buyer, customers: Customers) -> list[SubscriptionOverview]:
+    customers.read(lambda payer: [payer.live_subscriptions], buyer.prices.keyed)
+    found = together(
+        *(
+            partial(_overview, buyer, customers, payer, each)
+            for payer in customers.payers
+            for each in payer.live_subscriptions()
+            if payer.is_users(each)
+        )
+    )
+    return sorted(found, key=lambda each: each.created_at, reverse=True)
 
 
-def overview(buyer: Buyer, found: Subscription) -> SubscriptionOverview:
-    api, now = buyer.api, datetime.now(UTC)
-    summary = translate.subscription(found, buyer.key, now)
-    # As in `Access`, an item keeps the lookup key that Stripe has moved to a newer price.
-    stored = (item for each in buyer.stored.subscriptions for item in each.items)
-    keys = {item.price_id: item.lookup_key for item in stored}
-    is_grant = grants.is_grant(found)
+def _overview(
+    buyer: Buyer, customers: Customers, payer: Payer, listed: Subscription
+) -> SubscriptionOverview:
+    standing: payments.Standing
+    full, standing, next_charge, visitable = together(
+        partial(in_full, buyer.api, listed.id),
+        partial(payments.standing_of, buyer, listed),
+        partial(_next_charge, buyer.api, listed),
+        customers.visitable,
+    )
+    row, is_theirs = standing.row, payer in visitable
+    is_billed = is_theirs and not row.granted
     return recast(
-        summary,
+        row,
         SubscriptionOverview,
         user_id=buyer.id,
         items=tuple(
-            recast(each, Item, lookup_key=each.lookup_key or keys.get(each.price_id))
-            for each in summary.items
+            recast(item, Item, lookup_key=buyer.prices.lookup_key(each.price, listed.metadata))
+            for item, each in zip(row.items, listed.items.data, strict=True)
         ),
-        granted=is_grant,
-        next_charge=None if is_grant else _next_charge(api, found),
-        payment_method=None if is_grant else _payment_method(api, found),
-        scheduled_items=_scheduled_items(api, found),
-        unpaid_invoice=_unpaid_invoice(buyer, found, now),
+        next_charge=next_charge if is_billed else None,
+        payment_method=_payment_method(full) if is_billed else None,
+        scheduled_items=_scheduled_items(buyer, full),
+        unpaid_invoice=_unpaid_invoice(buyer, standing) if is_theirs else None,
     )
 
 
 def _next_charge(api: Api, found: Subscription) -> NextCharge | None:
     at, pause = period_end(found), found.pause_collection
     is_paused = pause and not (pause.resumes_at and pause.resumes_at <= at)
-    if is_paused or found.status not in RENEWING_STATUSES:
+    if is_paused or found.status not in ACTIVE_STATUSES:
         return None
-    of = {"schedule": found.schedule} if found.schedule else {"subscription": found.id}
+    of = {"schedule": id_of(found.schedule)} if found.schedule else {"subscription": found.id}
     try:
-        preview = read(api.v1.invoices.create_preview(of, api.options), Preview)
-    except errors() as error:
+        charge = previews.charge(api, datetime.fromtimestamp(at, UTC), **of)
+    except sdk().StripeError as error:
         if error.code == "invoice_upcoming_none":
             return None
         raise
     # One that ends can still have use or prorations to bill.
-    if is_ending(found) and preview.total <= 0:
-        return None
-    return NextCharge(
-        at=datetime.fromtimestamp(at, UTC),
-        total=preview.total,
-        tax=sum(each.amount for each in preview.total_taxes or ()),
-        discount=sum(each.amount for each in preview.total_discount_amounts or ()),
-        currency=preview.currency,
-        amount_due=preview.amount_due,
-    )
+    return None if is_ending(found) and charge.total <= 0 else charge
 
 
-def _payment_method(api: Api, found: Subscription) -> PaymentMethod | None:
-    """Return the first of the four places in which Stripe looks."""
-    if found.default_payment_method or found.default_source:
-        own = ["default_payment_method", "default_source"]
-        found = api.get(api.v1.subscriptions, found.id, Subscription, expand=own)
-        method = found.default_payment_method or found.default_source
-    else:
-        theirs = ["invoice_settings.default_payment_method", "default_source"]
-        payer = api.get(api.v1.customers, translate.id_of(found.customer), Customer, expand=theirs)
-        settings = payer.invoice_settings
-        method = (settings.default_payment_method if settings else None) or payer.default_source
-    if not isinstance(method, dict):
+def _payment_method(full: Subscription) -> PaymentMethod | None:
+    if not (method := payment_method(full)):
         return None
     # An older card or bank account has no type, and holds its details itself.
     kind = method.get("type") or method["object"]
@@ -90,42 +88,35 @@ def _payment_method(api: Api, found: Subscription) -> PaymentMethod | None:
     )
 
 
-def _scheduled_items(api: Api, found: Subscription) -> tuple[Item, ...]:
-    if not found.schedule:
-        return ()
-    schedule = api.get(api.v1.subscription_schedules, found.schedule, Schedule)
-    held = {each.price.id: each.quantity for each in found.items.data}
-    present = schedule.current_phase
-    for phase in schedule.phases:
-        planned = {translate.id_of(each.price): each.quantity for each in phase.items}
-        if present and phase.start_date >= present.end_date and planned != held:
-            return tuple(_item(api, found, phase, *each) for each in planned.items())
+def _scheduled_items(buyer: Buyer, full: Subscription) -> tuple[Item, ...]:
+    """Return the items of the next phase that differs, dated from when it comes."""
+    held = {each.price.id: each.quantity for each in full.items.data}
+    for phase in schedules.phases(full)[1:]:
+        if {id_of(each.price): each.quantity for each in phase.items} != held:
+            return tuple(_item(buyer, full, each, phase.start_date) for each in phase.items)
     return ()
 
 
-def _item(api: Api, found: Subscription, phase: Phase, price_id: str, quantity: int | None) -> Item:
-    """Return a planned item, whose `current_period_start` is when the change comes."""
-    price = api.get(api.v1.prices, price_id, Price)
-    currency = found.currency or price.currency
+def _item(buyer: Buyer, full: Subscription, planned: PhaseItem, since: int) -> Item:
+    price = planned.price
+    assert isinstance(price, Price)
+    currency = full.currency or price.currency
     return Item(
         price_id=price.id,
-        product_id=translate.id_of(price.product),
-        lookup_key=price.lookup_key,
-        quantity=quantity,
-        current_period_start=datetime.fromtimestamp(phase.start_date, UTC),
+        product_id=id_of(price.product),
+        lookup_key=buyer.prices.lookup_key(price, full.metadata),
+        quantity=planned.quantity,
+        current_period_start=datetime.fromtimestamp(since, UTC),
         unit_amount=price.unit_amount if currency == price.currency else None,
         currency=currency,
-        interval=price.recurring.interval if price.recurring else None,
-        interval_count=price.recurring.interval_count if price.recurring else None,
+        **price.every,
     )
 
 
-def _unpaid_invoice(buyer: Buyer, found: Subscription, now: datetime) -> Invoice | None:
+def _unpaid_invoice(buyer: Buyer, standing: payments.Standing) -> Invoice | None:
     """Return the newest invoice that is owed. Paying that one makes the subscription active."""
-    api = buyer.api
-    is_behind = found.status in ("past_due", "unpaid")
+    is_behind = standing.row.in_arrears_since is not None
     for status in ("open", "uncollectible") if is_behind else ("open",):
-        owed = api.each(api.v1.invoices.list, stripe.Invoice, subscription=found.id, status=status)
-        if newest := next(owed, None):
-            return recast(translate.invoice(newest, now), Invoice, user_id=buyer.id)
+        if newest := next((each for each in standing.invoices if each.status == status), None):
+            return recast(newest, Invoice, user_id=buyer.id)
     return None

@@ -1,21 +1,33 @@
 """What an app calls to sell."""
 
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, cast
 
 from billhook.client import ANY_ID, MAX_ID_LENGTH, Billing
-from billhook.errors import AlreadyOwned
-from billhook.models import ENDED_STATUSES
-from billhook.selling import customers, grants, overviews, prices, sessions
-from billhook.selling.api import Api
-from billhook.selling.buyer import Buyer, refuse
-from billhook.selling.holdings import Holdings
-from billhook.selling.models import SubscriptionOverview
+from billhook.errors import CheckoutUnavailable
+from billhook.formats.rows import ErasureRow
+from billhook.formats.schema import digest
+from billhook.formats.settings import SyncSettings
+from billhook.models import NO_ACCESS, Access
+from billhook.selling import grants, offers, overviews, portals
+from billhook.selling.api import Api, sdk, together
+from billhook.selling.buyer import Buyer, refuse, stored_row
+from billhook.selling.changes import Change
+from billhook.selling.checkouts import Checkout
+from billhook.selling.customers import Customers
+from billhook.selling.endings import Endings
+from billhook.selling.memory import Memory
+from billhook.selling.models import NextCharge, Offer, PlanChange, SubscriptionOverview
+from billhook.selling.prices import Prices
 
 if TYPE_CHECKING:
     import stripe
 
 _CUSTOMER = ("customer", "customer_account", "customer_creation")
 _OWN_CUSTOMER = "Seller uses the user's own customer"
+PRICES_KEPT_SECONDS = 30
+SEARCH_LAG_SECONDS = 3600
+"""The longest that Stripe says a new customer may be missing from a search."""
 
 
 class Seller:
@@ -25,7 +37,7 @@ class Seller:
     Stripe's errors come back as they are. With Stripe Connect, pass the connected `account`.
 
     Every method raises `TypeError` for a user that is None, `ValueError` for an argument that
-    cannot work, and `CheckoutUnavailable` if the stack's settings cannot be read.
+    cannot work, and `CheckoutUnavailable` or `CatalogUnavailable` if the stack cannot be read.
     """
 
     def __init__(self, billing: Billing, stripe_client: "stripe.StripeClient") -> None:
@@ -34,15 +46,16 @@ class Seller:
             raise TypeError("Pass Seller a stripe.StripeClient, such as StripeClient(api_key).")
         self._billing = billing
         self._stripe = stripe_client
-        self._settings = billing._settings
+        self._prices = Memory(seconds=PRICES_KEPT_SECONDS, size=1000)
+        self._customers = Memory(seconds=SEARCH_LAG_SECONDS, size=10_000)
 
     def customer_id(self, user_id: str, *, account: str | None = None, **params: Any) -> str:
         """Return the user's one customer, which is made if need be, and set `params` on it."""
-        buyer = self._buyer(user_id, account, self._settings().user_id_key)
+        buyer, customers = self._about(user_id, account)
         buyer.named_in(params)
-        id = customers.own(buyer).id
+        id = (customers.own() or customers.make()).id
         if params:
-            buyer.api.v1.customers.update(id, params, buyer.api.options)
+            buyer.api.send(buyer.api.v1.customers.update, id, params=params)
         return id
 
     def checkout(
@@ -51,62 +64,122 @@ class Seller:
         price: str,
         quantity: int = 1,
         *,
+        repeat_trial: bool = False,
         account: str | None = None,
         **params: Any,
     ) -> "stripe.checkout.Session":
-        """Return a Checkout session, and expire the user's other open ones for the same plan.
+        """Return a Checkout session, and expire the user's open ones for it or an alternative.
 
         Args:
             user_id: The buyer, who is named on the session and on all that it makes.
             price: A price's id or lookup key. The session's mode follows from it.
             quantity: How many. A metered price has none.
+            repeat_trial: Keep the trial in `subscription_data` for a user who has had one.
             account: The connected account, if any.
             params: For the session, such as `success_url`. `line_items` come after `price`, and
                 `customer_email` goes to a customer who has no address yet.
 
         Raises:
-            AlreadyOwned: The user pays for the price's plan or owns it for life, or their payment
-                for it is on its way.
+            AlreadyOwned: The user has the price's plan or an alternative to it, or their payment
+                for that is on its way or overdue.
         """
         _check_whole("quantity", quantity)
         refuse(params, _CUSTOMER, _OWN_CUSTOMER)
-        settings, email = self._settings(), params.pop("customer_email", None)
-        buyer = self._buyer(user_id, account, settings.user_id_key)
-        api = buyer.api
+        while True:
+            buyer, customers = self._about(user_id, account)
+            try:
+                checkout = Checkout(buyer, customers, price, quantity, params, repeat_trial)
+                return cast("stripe.checkout.Session", checkout.open())
+            except sdk().InvalidRequestError:
+                # The price may have been made or replaced since it was read.
+                if not buyer.prices.has_recalled:
+                    raise
+                self._prices.clear()
 
-        sold = [prices.find(api, price)]
-        lines = [sessions.line(sold[0], quantity)]
-        for line in params.get("line_items") or ():
-            if line.get("price"):
-                sold.append(prices.find(api, line["price"]))
-            lines.append({**line, "price": sold[-1].id} if line.get("price") else line)
-        recurs = any(each.recurring for each in sold)
-        sale = sessions.request(buyer, lines, params, recurs=recurs)
-        plan = prices.Plan.of(sold, self._billing, settings.lifetime_prices)
+    def change(
+        self,
+        user_id: str,
+        price: str,
+        quantity: int | None = None,
+        now: bool | None = None,
+        *,
+        account: str | None = None,
+    ) -> PlanChange:
+        """Change the price or the seats of the user's subscription, and keep all else of it.
 
-        known = list(customers.existing(buyer)) if plan else None
-        customer = customers.own(buyer, known)
-        sale["customer"] = customer.id
-        if email and not customer.email:
-            api.v1.customers.update(customer.id, {"email": email}, api.options)
-        if not plan:
-            return self._stripe.v1.checkout.sessions.create(cast("Any", sale), api.options)
+        Args:
+            user_id: The subscriber.
+            price: A recurring price's id or lookup key. It replaces the item of its own plan, or
+                of an alternative.
+            quantity: The seats. None keeps them.
+            now: By default, what costs more or has a longer interval happens now, once it is paid.
+                The rest waits for the period's end, and a later call replaces it.
+            account: The connected account, if any.
 
-        held = Holdings(buyer, [*(known or ()), customer])
-        # Sessions are read first, so one that is paid during these reads still counts as open.
-        is_owned = held.owns(plan) or held.subscribes_to(plan, unless_ending=not recurs)
-        if is_owned or not (session := sessions.open_alone(api, sale, plan, held)):
-            raise AlreadyOwned(buyer.id, price)
-        return cast("stripe.checkout.Session", session)
+        Raises:
+            CannotChange: The user pays for no such subscription themselves.
+            AlreadyOwned: The user owns the price's plan for life.
+        """
+        result = self._change(user_id, price, quantity, now, account).make()
+        self._tell_billing(user_id, account)
+        return result
+
+    def preview_change(
+        self,
+        user_id: str,
+        price: str,
+        quantity: int | None = None,
+        now: bool | None = None,
+        *,
+        account: str | None = None,
+    ) -> NextCharge:
+        """Return the first charge after that `change`: today's, or else the next renewal's."""
+        return self._change(user_id, price, quantity, now, account).preview()
+
+    def cancel(
+        self,
+        user_id: str,
+        plan: str | None = None,
+        now: bool = False,
+        *,
+        account: str | None = None,
+    ) -> PlanChange:
+        """End the user's subscription to `plan`, or all of them, at the period's end or `now`.
+
+        Nothing is refunded. Raises `CannotChange` if the user has never had such a subscription.
+        """
+        _check_flag("now", now)
+        result = Endings(*self._about(user_id, account), plan).cancel(now=now)
+        self._tell_billing(user_id, account)
+        return result
+
+    def resume(
+        self, user_id: str, plan: str | None = None, *, account: str | None = None
+    ) -> PlanChange:
+        """Take back the cancellation of `plan`, or every one. A grant still ends.
+
+        Raises `CannotChange` if it has ended, and `AlreadyOwned` if it was since bought for life.
+        """
+        result = Endings(*self._about(user_id, account), plan).resume()
+        self._tell_billing(user_id, account)
+        return result
+
+    def prices(self, user_id: str | None = None, *, account: str | None = None) -> list[Offer]:
+        """Return the catalog's active prices and, for a user, what they can do with each."""
+        if user_id is not None:
+            return offers.for_user(*self._about(user_id, account))
+        api = Api(self._stripe, account)
+        return offers.for_anybody(self._prices_for(api, self._billing._settings(), NO_ACCESS))
 
     def portal(
         self, user_id: str, *, account: str | None = None, **params: Any
     ) -> "stripe.billing_portal.Session":
-        """Return a session of Stripe's portal, where the user changes their plan or card."""
+        """Return a session of Stripe's portal, where the user sees invoices and changes cards."""
         refuse(params, _CUSTOMER, _OWN_CUSTOMER)
-        buyer = self._buyer(user_id, account, self._settings().user_id_key)
-        visit: Any = params | {"customer": customers.own(buyer).id}
-        return self._stripe.v1.billing_portal.sessions.create(visit, buyer.api.options)
+        buyer, customers = self._about(user_id, account)
+        visit = params | {"customer": portals.customer_to_visit(buyer, customers).id}
+        session = buyer.api.send(buyer.api.v1.billing_portal.sessions.create, params=visit)
+        return cast("stripe.billing_portal.Session", session)
 
     def grant(
         self,
@@ -120,40 +193,70 @@ class Seller:
     ) -> "stripe.Subscription":
         """Give a recurring price for free, as a subscription that ends after 1 to 730 `days`.
 
-        While a grant of that price runs, this returns it, unless `days` is more than it was given
-        for: then a new one replaces it. A subscription that the user pays for is left as it is.
+        While a grant of that price runs, this returns it. For more days or other seats, a new one
+        replaces it. A subscription that the user pays for is left as it is.
         """
         _check_whole("days", days, grants.MAX_DAYS)
         _check_whole("quantity", quantity)
         refuse(params, _CUSTOMER, _OWN_CUSTOMER)
         refuse(params, grants.TERMS, "a grant is free, and ends after its days")
-        buyer = self._buyer(user_id, account, self._settings().user_id_key)
-        found = prices.find(buyer.api, price)
-        if not found.recurring:
-            raise ValueError(f"Grant a recurring price of the plan: {price!r} is paid once.")
-        terms = buyer.named_in(params) | {"items": [sessions.line(found, quantity)]}
-        known = list(customers.existing(buyer))
-        customer = customers.own(buyer, known)
-        held = Holdings(buyer, [*known, customer]).subscriptions_now
-        grant = grants.give(buyer.api, found, days, terms | {"customer": customer.id}, held)
+        self._prices.clear()
+        grant = grants.give(*self._about(user_id, account), price, days, quantity, params)
         return cast("stripe.Subscription", grant)
 
     def overview(self, user_id: str, *, account: str | None = None) -> list[SubscriptionOverview]:
         """Read the user's live subscriptions from Stripe now, newest first. It changes nothing."""
-        buyer = self._buyer(user_id, account, self._settings().user_id_key)
-        held = Holdings(buyer, list(customers.existing(buyer))).subscriptions
-        live = [each for each in held if each.status not in ENDED_STATUSES]
-        live.sort(key=lambda each: each.created, reverse=True)
-        return [overviews.overview(buyer, each) for each in live]
+        return overviews.overviews(*self._about(user_id, account))
 
-    def _buyer(self, user_id: str, account: str | None, key: str) -> Buyer:
-        stored, id = self._billing.user(user_id, account=account), str(user_id).strip()
+    def _change(
+        self, user_id: str, price: str, quantity: int | None, now: bool | None, account: str | None
+    ) -> Change:
+        if quantity is not None:
+            _check_whole("quantity", quantity)
+        if now is not None:
+            _check_flag("now", now)
+        # No page of Stripe's shows the price before it is charged, so it is read anew.
+        self._prices.clear()
+        return Change(*self._about(user_id, account), price, quantity, now)
+
+    def _tell_billing(self, user_id: str, account: str | None) -> None:
+        """The app's next page may come before the webhook, which does the same."""
+        with suppress(CheckoutUnavailable):
+            self._billing.sync_user(user_id, account=account)
+
+    def _about(self, user_id: str, account: str | None) -> tuple[Buyer, Customers]:
+        billing, id = self._billing, str(user_id).strip()
         if not ANY_ID.fullmatch(id):
             raise ValueError(f"A user's id must be text of 1 to {MAX_ID_LENGTH} characters.")
-        return Buyer(id, key, stored, Api(self._stripe, account))
+        stored, erasure, settings = together(
+            lambda: billing.user(user_id, account=account),
+            lambda: stored_row(billing, ErasureRow, account, digest(id)),
+            billing._settings,
+        )
+        api = Api(self._stripe, account)
+        buyer = Buyer(
+            id=id,
+            key=settings.user_id_key,
+            stored=stored,
+            erased_at=erasure.erased_at if erasure else None,
+            now=billing._clock.now(),
+            api=api,
+            prices=self._prices_for(api, settings, stored),
+            billing=billing,
+        )
+        return buyer, Customers(buyer, self._customers)
+
+    def _prices_for(self, api: Api, settings: SyncSettings, stored: Access) -> Prices:
+        plans = self._billing._whole_catalog().to_plans(settings.lifetime_prices)
+        return Prices(api, plans, self._prices, stored)
 
 
 def _check_whole(name: str, value: object, most: int | None = None) -> None:
     if type(value) is not int or not 1 <= value <= (most or value):
         limit = f"from 1 to {most}" if most else "of 1 or more"
         raise ValueError(f"{name} must be a whole number {limit}, not {value!r}.")
+
+
+def _check_flag(name: str, value: object) -> None:
+    if not isinstance(value, bool):
+        raise ValueError(f"{name} must be True or False, not {value!r}.")

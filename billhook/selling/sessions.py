@@ -1,76 +1,72 @@
-"""Checkout sessions, of which a user has at most one open for a plan.
+"""The parameters of a Checkout session."""
 
-Stripe has no lock to take. So each request makes its session and only then looks for rivals: of two
-requests at least one sees the other, and it expires one of the two before it hands out a link.
-"""
-
-import time
-from collections.abc import Iterable
+from collections.abc import Mapping
 from typing import Any
 
-from billhook.selling.api import Api, Params, errors
+from billhook.formats import notes
+from billhook.selling.api import Params
 from billhook.selling.buyer import Buyer
-from billhook.selling.holdings import Holdings
 from billhook.selling.objects import Price
-from billhook.selling.prices import Plan
-from billhook.stripe import objects as stripe
+from billhook.selling.subscriptions import line
 
 MAX_REFERENCE_LENGTH = 200
-REUSE_SECONDS = 3600
-"""For so long at most, the same request gets the same session. It then has most of its day left."""
+TRIAL_TERMS = ("trial_end", "trial_period_days")
 
 
-def line(price: Price, quantity: int) -> Params:
-    is_metered = price.recurring and price.recurring.usage_type == "metered"
-    return {"price": price.id} if is_metered else {"price": price.id, "quantity": quantity}
+def request(buyer: Buyer, prices: list[Price], quantity: int, params: Params) -> Params:
+    """Return the caller's parameters, with the user named on all that the session will make.
 
+    `prices` are the one to sell, and then those of the caller's `line_items`.
+    """
+    first, *others = prices
+    more = [
+        {**each, "price": others.pop(0).id} if each.get("price") else each
+        for each in params.get("line_items") or ()
+    ]
+    keys: dict[str, str] = {}
+    for price in prices:
+        keys |= notes.lookup_key_note(price.id, price.lookup_key)
 
-def request(buyer: Buyer, lines: list[Params], params: Params, *, recurs: bool) -> Params:
-    """Return the caller's parameters, with the user named on all that the session will make."""
-    sale = buyer.named_in(params) | {"line_items": lines}
+    sale = buyer.named_in(params, **keys) | {"line_items": [line(first, quantity), *more]}
+    recurs = any(each.recurring for each in prices)
     sale["mode"] = params.get("mode") or ("subscription" if recurs else "payment")
-    made = "subscription_data" if sale["mode"] == "subscription" else "payment_intent_data"
-    sale[made] = buyer.named_in(params.get(made))
-    if (creation := params.get("invoice_creation")) and creation.get("enabled"):
-        invoice = buyer.named_in(creation.get("invoice_data"))
+    if sale["mode"] == "subscription":
+        sale["subscription_data"] = buyer.named_in(params.get("subscription_data"), **keys)
+    else:
+        sale["payment_intent_data"] = buyer.named_in(params.get("payment_intent_data"))
+    if _is_on(creation := params.get("invoice_creation") or {}):
+        invoice = buyer.named_in(creation.get("invoice_data"), **keys)
         sale["invoice_creation"] = {**creation, "invoice_data": invoice}
     if not params.get("client_reference_id") and len(buyer.id) <= MAX_REFERENCE_LENGTH:
         sale["client_reference_id"] = buyer.id
+    # Some accounts would otherwise make Stripe the merchant of record.
+    sale["managed_payments"] = params.get("managed_payments") or {"enabled": False}
+    if saved := _saved_for_tax(params):
+        sale["customer_update"] = saved | dict(params.get("customer_update") or {})
     return sale
 
 
-def open_alone(api: Api, sale: Params, plan: Plan, held: Holdings) -> Any | None:
-    """Return a session that has no open rival, or None if a rival was paid meanwhile."""
-    earlier = [each for each in held.sessions if held.sells(each, plan)]
-    closed = [each.id for each in earlier if each.status != "open"]
-    # With the closed ones in the key, Stripe cannot answer with one of them.
-    occasion = (closed, time.time() // REUSE_SECONDS)
-    session = api.create_once(api.v1.checkout.sessions, sale, occasion)
-
-    waiting = [each for each in earlier if each.status == "open"]
-    since = min(each.created for each in (*waiting, session))
-    now = [each for each in held.sessions_of(sale["customer"], since) if held.sells(each, plan)]
-    # Those who race agree on Stripe's order: the newest that is still open stays.
-    known = {each.id for each in earlier} - {session.id}
-    racing = [each for each in now if each.id not in known]
-    stays = next((each.id for each in racing if each.status == "open"), session.id)
-    rivals = {each.id for each in (*waiting, *racing, session)} - {stays}
-    was_paid = any(each.status == "complete" for each in racing)
-    if was_paid or not _expire(api, sorted(rivals)):
-        _expire(api, [stays])
-        return None
-    return session
+def has_trial(sale: Params) -> bool:
+    return any(map(sale.get("subscription_data", {}).get, TRIAL_TERMS))
 
 
-def _expire(api: Api, ids: Iterable[str]) -> bool:
-    """Expire sessions, and return whether that came in time for all of them."""
-    sessions, in_time = api.v1.checkout.sessions, True
-    for id in ids:
-        try:
-            sessions.expire(id, {}, api.options)
-        except errors():
-            status = api.get(sessions, id, stripe.Session).status
-            if status == "open":
-                raise
-            in_time &= status == "expired"
-    return in_time
+def without_trial(sale: Params) -> Params:
+    terms = sale["subscription_data"].items()
+    return sale | {"subscription_data": {k: v for k, v in terms if not k.startswith("trial_")}}
+
+
+def _saved_for_tax(params: Params) -> Params:
+    """Stripe taxes an existing customer only if Checkout may save to it what the buyer enters."""
+    is_taxed, asks_id = (
+        _is_on(params.get(each)) for each in ("automatic_tax", "tax_id_collection")
+    )
+    needed = {
+        "address": is_taxed or asks_id,
+        "name": asks_id,
+        "shipping": is_taxed and bool(params.get("shipping_address_collection")),
+    }
+    return {name: "auto" for name, is_needed in needed.items() if is_needed}
+
+
+def _is_on(setting: Mapping[str, Any] | None) -> bool:
+    return bool(setting and setting.get("enabled"))

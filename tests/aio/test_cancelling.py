@@ -7,7 +7,7 @@ import anyio
 import pytest
 
 from billhook import AllowanceExceeded, AllowanceUnavailable, InvalidUse
-from billhook.aio.threads import THREADS
+from billhook.system.threads import THREADS
 
 
 async def by_spend(billing, key="k"):

@@ -11,8 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from billhook import AsyncBilling, CheckoutUnavailable, InvalidSetting
-from billhook.aio.threads import THREADS
 from billhook.local.loopback import LoopbackSession
+from billhook.system.threads import THREADS
 from billhook.testing import InMemoryBilling
 
 # It gives its keys only once the event loop has answered it.

@@ -10,6 +10,7 @@ from billhook import Seller
 from billhook.local.server import serve
 from billhook.simulator import SimulatedStripe
 from billhook.testing import InMemoryBilling
+from tests.selling.shop import Shop
 
 PRICES = {
     "monthly": {"unit_amount": 1000, "recurring": {"interval": "month"}},
@@ -129,3 +130,14 @@ def at_once(wire):
             return [each.result() for each in [pool.submit(call) for call in calls]]
 
     return run
+
+
+@pytest.fixture
+def shop():
+    return Shop()
+
+
+@pytest.fixture(params=["flexible", "classic"])
+def either_mode(request):
+    """A shop in each of Stripe's billing modes."""
+    return Shop(request.param)

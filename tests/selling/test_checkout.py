@@ -20,6 +20,10 @@ def pay_all_that_can_be(account):
     return len([account.complete_checkout(id) for id in still_open])
 
 
+def own_metadata(metadata):
+    return {key: value for key, value in metadata.items() if not key.startswith("billhook_")}
+
+
 def test_a_subscription_names_its_user_everywhere_and_keeps_the_callers_parameters(buy, account):
     params = {
         "metadata": {"campaign": "x"},
@@ -31,8 +35,8 @@ def test_a_subscription_names_its_user_everywhere_and_keeps_the_callers_paramete
     [subscription] = account.subscriptions.values()
     assert params == given
     assert (session.mode, session.client_reference_id) == ("subscription", "u_1")
-    assert session.metadata.to_dict() == {"campaign": "x", "user_id": "u_1"}
-    assert subscription["metadata"] == {"team": "7", "user_id": "u_1"}
+    assert own_metadata(session.metadata.to_dict()) == {"campaign": "x", "user_id": "u_1"}
+    assert own_metadata(subscription["metadata"]) == {"team": "7", "user_id": "u_1"}
     assert (subscription["status"], subscription["items"]["data"][0]["quantity"]) == ("trialing", 3)
     assert account.customers[session.customer]["email"] == "a@example.com"
 
@@ -43,7 +47,7 @@ def test_a_payment_names_its_user_on_its_intent_and_invoice(buy, account, prices
     account.complete_checkout(session.id)
     [intent], [invoice] = account.payment_intents.values(), account.invoices.values()
     assert (session.mode, session.client_reference_id) == ("payment", "affiliate")
-    assert intent["metadata"] == invoice["metadata"] == {"user_id": "u_1"}
+    assert intent["metadata"] == own_metadata(invoice["metadata"]) == {"user_id": "u_1"}
     assert invoice["footer"] == "Thanks"
 
 
@@ -117,8 +121,8 @@ def test_a_tab_that_is_paid_while_another_opens_wins(buy, account, wire, moment)
 
 def test_no_link_is_given_while_its_rival_cannot_be_expired(buy, sim):
     first = buy("monthly")
-    sim.faults.fail_next(429, path=f"{SESSIONS}/{first.id}/expire")
-    with pytest.raises(stripe.RateLimitError):
+    sim.faults.fail_next(403, path=f"{SESSIONS}/{first.id}/expire")
+    with pytest.raises(stripe.PermissionError):
         buy("yearly")
 
 
@@ -149,8 +153,8 @@ def test_an_incomplete_subscription_counts_only_while_it_is_being_paid(
     assert pay_all_that_can_be(account) == is_free
 
 
-@pytest.mark.parametrize("status", ["trialing", "past_due", "unpaid", "paused"])
-def test_a_subscription_that_can_still_charge_counts(seller, buy, account, status):
+@pytest.mark.parametrize("status", ["trialing", "past_due", "unpaid"])
+def test_a_subscription_that_gives_the_plan_or_is_overdue_counts(seller, buy, account, status):
     account.create_subscription(seller.customer_id("u_1"), prices=["yearly"], status=status)
     with pytest.raises(AlreadyOwned):
         buy("monthly")

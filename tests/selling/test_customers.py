@@ -5,7 +5,6 @@ import pytest
 import stripe
 
 from billhook import Seller
-from billhook.selling import customers
 from billhook.testing import sample_subscription
 
 
@@ -19,8 +18,7 @@ def test_requests_at_once_get_one_customer(seller, account, at_once):
     assert account.customers[ids[0]]["metadata"] == {"user_id": "u_1"}
 
 
-def test_a_request_that_meets_one_in_flight_waits_for_it(seller, sim, wire, account, monkeypatch):
-    monkeypatch.setattr(customers, "MAX_RECENT", 0)
+def test_a_request_that_meets_one_in_flight_waits_for_it(seller, sim, wire, account):
     stalls = []
     first_is_stalled = lambda: stalls.append(sim.faults.stall_next("/v1/customers"))  # noqa: E731
     wire.before["/v1/customers"] = [lambda: stalls[0].release(), lambda: None, first_is_stalled]
@@ -28,9 +26,11 @@ def test_a_request_that_meets_one_in_flight_waits_for_it(seller, sim, wire, acco
         first = pool.submit(seller.customer_id, "u_1")
         while not (stalls and stalls[0].reached.wait(30)):
             assert not first.done()
+        for _ in range(100):  # So that the list of the newest does not show it.
+            account.create_customer()
         assert seller.customer_id("u_1") == first.result()
     assert not wire.before["/v1/customers"]
-    assert len(living(account)) == 1
+    assert len(living(account)) == 101
 
 
 @pytest.mark.parametrize("user", ["u_1", "O'Neil \\ \"x\" OR name:'a'", "ünï 😀", "x" * 500, 42])
@@ -96,8 +96,8 @@ def test_it_works_where_stripe_has_no_search(seller, sim):
 
 
 def test_a_search_that_fails_makes_no_second_customer(seller, sim, account):
-    sim.faults.fail_next(429, path="/v1/customers/search")
-    with pytest.raises(stripe.RateLimitError):
+    sim.faults.fail_next(403, path="/v1/customers/search")
+    with pytest.raises(stripe.PermissionError):
         seller.customer_id("u_1")
     assert living(account) == []
 

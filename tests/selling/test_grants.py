@@ -97,3 +97,23 @@ def test_a_grant_that_could_charge_or_not_end_is_refused(seller, account, price,
     with pytest.raises(ValueError, match=says):
         seller.grant("u_1", price, **params)
     assert not account.customers
+
+
+@pytest.mark.parametrize(("days", "left"), [(30, 30), (5, 20), (60, 60)])
+@pytest.mark.parametrize("seats", [10, 1])
+def test_a_grant_of_other_seats_replaces_the_running_one_and_takes_no_days(shop, seats, days, left):
+    shop.seller.grant("u_1", "pro", days=30, quantity=3)
+    shop.pass_days(10)
+    first, again = (shop.seller.grant("u_1", "pro", days=days, quantity=seats) for _ in range(2))
+    [shown] = shop.seller.overview("u_1")
+    assert (first.id, shop.held, shown.granted_quantity) == (again.id, {"pro": seats}, seats)
+    assert (shown.ends_at - shop.now()).days == (shown.grant_ends_at - shop.now()).days == left
+
+
+@pytest.mark.usefixtures("with_card")
+def test_a_grant_that_has_outlasted_its_days_is_replaced(seller, account, pass_days):
+    first = account.keep_subscription(seller.grant("u_1", "monthly", days=5).id)
+    pass_days(6)
+    assert seller.overview("u_1")[0].withheld == "grant_ended"
+    assert seller.grant("u_1", "monthly", days=5).id != first
+    assert statuses(account) == ["canceled", "trialing"]

@@ -3,8 +3,6 @@ from datetime import UTC, date, datetime
 
 import pytest
 
-from billhook.simulator.account.schedules import phase_item
-
 
 @pytest.fixture
 def signup(buy, account):
@@ -61,7 +59,7 @@ def test_nothing_is_due_from_one_that_ends_or_rests(seller, account, signup, sto
 
 
 def test_a_planned_change_shows_its_items_and_its_price(seller, account, signup):
-    account.change_at_period_end(signup.subscription, [phase_item(account.price("team"), 1)])
+    account.portal_change(signup.subscription, "team", 1, at_period_end=True)
     [shown] = seller.overview("u_1")
     [item] = shown.scheduled_items
     assert [each.lookup_key for each in shown.items] == ["monthly"]

@@ -20,7 +20,8 @@ def deployed(billhook, make_prices):
 
 def test_the_stacks_own_settings_name_the_user_and_the_lifetime_prices(billhook, deployed):
     session = deployed.checkout("u_1", "ltd", **BACK)
-    assert session.metadata.to_dict() == {"uid": "u_1"}
+    assert session.metadata["uid"] == "u_1"
+    assert "user_id" not in session.metadata
     billhook.pay(session, settle=False)
     with pytest.raises(AlreadyOwned):
         deployed.checkout("u_1", "ltd", **BACK)
