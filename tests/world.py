@@ -1,7 +1,7 @@
 """The real functions and SDK on tables in memory and a simulated clock, for tests of logic."""
 
 import json
-from functools import partial
+from functools import cached_property, partial
 from types import SimpleNamespace
 
 import msgspec
@@ -25,15 +25,14 @@ class World(Pipeline):
         super().__init__(**settings)
         self.account = self.stripe.platform
         self.clock = Worker(self.scheduler)
-        self._workers, self._reconciler = [], None
+        self._reconciler = None
 
     # Events
 
-    @property
+    @cached_property
     def workers(self):
         """The consumers, which begin to poll when they are first needed."""
-        self._workers = self._workers or self.start_consumers()
-        return self._workers
+        return self.start_consumers()
 
     def deliver(self, sent=None, *, thin=None, twice=False):
         events = self.stripe.take_events() if sent is None else sent
