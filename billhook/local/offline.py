@@ -27,7 +27,7 @@ from billhook.local.emulator import Emulator, Function
 from billhook.local.pipeline import SYNC_SETTINGS, Pipeline, StripeAccess
 from billhook.local.quiet_log import QuietLog
 from billhook.simulator import SimulatedStripe
-from billhook.simulator.account.dunning import AfterRetries
+from billhook.simulator.account import AfterRetries
 from billhook.system.clock import MovableClock
 
 MAX_ROUNDS = 50

@@ -11,11 +11,13 @@ import werkzeug
 from billhook.simulator import delivery, pages
 from billhook.simulator.account import Account
 from billhook.simulator.api import event_log, keys, reads, resources
+from billhook.simulator.api.call import Call
 from billhook.simulator.api.endpoints import Endpoints
 from billhook.simulator.api.idempotency import IdempotencyKeys
+from billhook.simulator.errors import ApiError
 from billhook.simulator.events import Event, Json, encode
 from billhook.simulator.faults import Faults
-from billhook.simulator.wire import ApiError, Call, Request, Response, parameters
+from billhook.simulator.wire import Request, Response, parameters
 from billhook.simulator.world import World
 
 

@@ -4,8 +4,8 @@ import threading
 from collections import Counter
 from typing import TypeVar
 
+from billhook.simulator.errors import ApiError, too_many
 from billhook.simulator.events import Json
-from billhook.simulator.wire import ApiError
 from billhook.simulator.world import World
 
 T = TypeVar("T")
@@ -113,12 +113,6 @@ def _take(queue: list[tuple[str, T]], path: str) -> T | None:
         if path.startswith(prefix):
             return queue.pop(position)[1]
     return None
-
-
-def too_many(reason: str, message: str = "Request rate limit exceeded.") -> ApiError:
-    error = ApiError(429, message, code="rate_limit")
-    error.headers["Stripe-Rate-Limited-Reason"] = reason
-    return error
 
 
 def _failure(status: int) -> ApiError:

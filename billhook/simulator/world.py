@@ -4,8 +4,12 @@ import random
 import string
 import threading
 from collections.abc import Callable
+from typing import ParamSpec, TypeVar
 
 from billhook.simulator.events import Event
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 _BYTE_TO_LETTER = ((string.ascii_letters + string.digits) * 5)[:256].encode()
 
@@ -20,6 +24,15 @@ class World:
         self.clock = clock
         self._random = random.Random(seed)
         self._spare = random.Random(None if seed is None else f"spare {seed}")
+
+    def locked(self, action: Callable[P, T]) -> Callable[P, T]:
+        """Have an action hold the lock, so that no read sees half of a change."""
+
+        def run(*args: P.args, **kwargs: P.kwargs) -> T:
+            with self.lock:
+                return action(*args, **kwargs)
+
+        return run
 
     def now(self) -> int:
         return int(self.clock())

@@ -7,12 +7,19 @@ from typing import Any, Literal, NamedTuple
 
 from billhook.simulator.account import amounts, objects, periods
 from billhook.simulator.account.cards import UNPAID, Outcome
-from billhook.simulator.account.customers import Customers
+from billhook.simulator.account.catalog import Catalog
+from billhook.simulator.account.coupons import Coupons
+from billhook.simulator.account.dunning import Dunning
+from billhook.simulator.account.invoices import Invoices
+from billhook.simulator.account.invoicing import Invoicing
 from billhook.simulator.account.objects import Metadata
-from billhook.simulator.account.records import Impossible, atomic
-from billhook.simulator.account.subscriptions import Start
+from billhook.simulator.account.payment_methods import PaymentMethods
+from billhook.simulator.account.payments import Payments
+from billhook.simulator.account.records import Impossible, Records
+from billhook.simulator.account.setup_intents import SetupIntents
+from billhook.simulator.account.subscriptions import Start, Subscriptions
+from billhook.simulator.account.tax_rates import TaxRates
 from billhook.simulator.events import Json
-from billhook.simulator.world import World
 
 
 class Signup(NamedTuple):
@@ -43,27 +50,38 @@ class Terms:
     subscription: Json | None = None
 
 
-class Checkouts(Customers):
-    def __init__(self, world: World, id: str | None) -> None:
-        super().__init__(world, id)
-        self._terms: dict[str, Terms] = {}
-        self.managed_payments_by_default = False
-        """Whether Stripe is the merchant of record unless a session says otherwise."""
+@dataclass
+class Checkouts:
+    records: Records
+    catalog: Catalog
+    tax_rates: TaxRates
+    coupons: Coupons
+    payment_methods: PaymentMethods
+    setup_intents: SetupIntents
+    payments: Payments
+    invoices: Invoices
+    subscriptions: Subscriptions
+    invoicing: Invoicing
+    dunning: Dunning
+    terms: dict[str, Terms] = field(default_factory=dict)
 
     def currency_of(self, customer: str) -> str | None:
         """The currency to which a customer is bound, for as long as something bills in it."""
         binding = (
-            *(s for s in self.subscriptions.naming(customer) if s["status"] not in objects.ENDED),
-            *(item for item in self.invoice_items.naming(customer) if not item["invoice"]),
+            *(
+                s
+                for s in self.records.subscriptions.naming(customer)
+                if s["status"] not in objects.ENDED
+            ),
+            *(item for item in self.records.invoice_items.naming(customer) if not item["invoice"]),
             *(
                 session
-                for session in self.sessions.naming(customer)
+                for session in self.records.sessions.naming(customer)
                 if (session["mode"], session["status"]) == ("subscription", "open")
             ),
         )
         return next((each["currency"] for each in binding), None)
 
-    @atomic
     def open_session(
         self,
         mode: str,
@@ -74,8 +92,11 @@ class Checkouts(Customers):
         **fields: Any,
     ) -> str:
         """An open session. `fields` are its own, such as `success_url`."""
-        buyer = self.customers[customer] if customer else None
-        session = objects.session(self.world, self.now(customer), mode, buyer, lines) | fields
+        buyer = self.records.customers[customer] if customer else None
+        session = (
+            objects.session(self.records.world, self.records.now(customer), mode, buyer, lines)
+            | fields
+        )
         if lines:
             self._add_up_session(session, terms)
         if mode == "payment":
@@ -83,11 +104,12 @@ class Checkouts(Customers):
             session["invoice_creation"] = creation
         elif mode == "setup":
             metadata = dict(terms.metadata or {})
-            self.open_setup_intent(customer, session["setup_intent"], metadata=metadata)
-        self._terms[session["id"]] = terms
-        return self.sessions.put(session)
+            self.setup_intents.open_setup_intent(
+                customer, session["setup_intent"], metadata=metadata
+            )
+        self.terms[session["id"]] = terms
+        return self.records.sessions.put(session)
 
-    @atomic
     def begin_signup(
         self,
         customer: str | None = None,
@@ -103,13 +125,12 @@ class Checkouts(Customers):
         return self.open_session(
             "subscription",
             customer,
-            [self.line_item(self.price(name), quantity) for name in prices],
+            [self.catalog.line_item(self.catalog.price(name), quantity) for name in prices],
             Terms(metadata, trial_days),
             client_reference_id=reference,
             metadata=dict(session_metadata or {}),
         )
 
-    @atomic
     def subscribe(
         self,
         customer: str | None = None,
@@ -128,7 +149,7 @@ class Checkouts(Customers):
         That is the order of API versions before 2025-03-31, and of sign-ups without Checkout.
         `begin_signup` and `complete_checkout` play today's, in which the payment comes first.
         """
-        with self.dated(created):
+        with self.records.dated(created):
             id = self.begin_signup(
                 customer,
                 reference=reference,
@@ -138,9 +159,9 @@ class Checkouts(Customers):
                 quantity=quantity,
                 trial_days=trial_days,
             )
-            session, terms = self.sessions[id], self._terms[id]
+            session, terms = self.records.sessions[id], self.terms[id]
             self._find_customer(session, terms)
-            terms.method = self.create_card()
+            terms.method = self.payment_methods.create_card()
             subscription = self._start_subscription(session, terms, "incomplete", outcome)
             if outcome not in UNPAID:
                 self._complete(session, terms, outcome)
@@ -148,10 +169,9 @@ class Checkouts(Customers):
 
     def signup_of(self, session: str) -> Signup:
         """The ids of all that a complete session in subscription mode has made."""
-        stored = self.sessions[session]
+        stored = self.records.sessions[session]
         return Signup(stored["customer"], stored["subscription"], session, stored["invoice"])
 
-    @atomic
     def checkout(
         self,
         *,
@@ -175,12 +195,15 @@ class Checkouts(Customers):
         It sells `quantity` of each of the `prices`, or else the `items`, which are triples of a
         price's name, a quantity and a unit amount.
         """
-        lines = [self.line_item(self.price(name, recurring=False), quantity) for name in prices]
-        with self.dated(created):
+        lines = [
+            self.catalog.line_item(self.catalog.price(name, recurring=False), quantity)
+            for name in prices
+        ]
+        with self.records.dated(created):
             id = self.open_session(
                 mode,
                 customer,
-                lines or self._one_time_lines(() if mode == "setup" else items),
+                lines or self.catalog.one_time_lines(() if mode == "setup" else items),
                 Terms(intent_metadata, None, manual_capture, invoice_creation),
                 client_reference_id=reference,
                 metadata=dict(metadata or {}),
@@ -192,7 +215,6 @@ class Checkouts(Customers):
                 self.expire_checkout(id)
         return id
 
-    @atomic
     def complete_checkout(
         self,
         session: str,
@@ -226,11 +248,14 @@ class Checkouts(Customers):
             self._complete(stored, terms, outcome)
         return session
 
-    @atomic
     def enter_promotion_code(self, session: str, code: str) -> str:
         """The buyer types a code. Raises `Impossible` if the session does not take it."""
         stored, terms = self._open(session)
-        found = [c for c in self.active_codes(code) if c["customer"] in (None, stored["customer"])]
+        found = [
+            c
+            for c in self.coupons.active_codes(code)
+            if c["customer"] in (None, stored["customer"])
+        ]
         if not (stored["allow_promotion_codes"] and found):
             raise Impossible("This code is invalid.")
         offers = [{"coupon": found[0]["promotion"]["coupon"], "promotion_code": found[0]["id"]}]
@@ -239,7 +264,6 @@ class Checkouts(Customers):
         self._add_up_session(stored, terms)
         return session
 
-    @atomic
     def adjust_quantity(self, session: str, line: str, quantity: int) -> str:
         """The buyer chooses another quantity for a line item that allows it."""
         stored, terms = self._open(session)
@@ -256,56 +280,55 @@ class Checkouts(Customers):
 
     def success_url(self, session: str) -> str | None:
         """Where Checkout sends the buyer afterwards, with the session's id filled in."""
-        stored = self.sessions[session]
+        stored = self.records.sessions[session]
         url: str | None = stored["success_url"] or stored.get("return_url")
         return url and url.replace("{CHECKOUT_SESSION_ID}", session)
 
-    @atomic
     def expire_checkout(self, session: str) -> str:
         stored, _ = self._open(session)
-        del self._terms[session]
+        del self.terms[session]
         stored.update(status="expired", url=None)
-        self.emit("checkout.session.expired", stored)
+        self.records.emit("checkout.session.expired", stored)
         return session
 
-    @atomic
     def settle_checkout(self, session: str, *, paid: bool) -> str:
         """A delayed payment method gives its answer.
 
         If a subscription's first debit fails, its invoice is voided and it stays active.
         """
-        stored = self.sessions[session]
+        stored = self.records.sessions[session]
         outcome: Outcome = "paid" if paid else "declined"
         if stored["mode"] == "payment":
-            self._attempt(self.payment_intents[stored["payment_intent"]], outcome)
+            self.payments.attempt(self.records.payment_intents[stored["payment_intent"]], outcome)
         else:
-            self._collect(self.invoices[stored["invoice"]], outcome, last=True)
+            self.invoices.collect(self.records.invoices[stored["invoice"]], outcome, last=True)
             if not paid:
-                self.void_invoice(stored["invoice"])
+                self.dunning.void_invoice(stored["invoice"])
         if paid:
             self._mark_session_paid(stored)
-        self.emit(f"checkout.session.async_payment_{'succeeded' if paid else 'failed'}", stored)
+        self.records.emit(
+            f"checkout.session.async_payment_{'succeeded' if paid else 'failed'}", stored
+        )
         return session
 
-    @atomic
     def capture(self, sale: str, amount: int | None = None) -> str:
         """Collect an authorised payment. Its session becomes `paid`, with no event of its own."""
-        super().capture(sale, amount)
-        for session in self.sessions.naming(self.intent_of(sale)):
+        self.payments.capture_intent(sale, amount)
+        for session in self.records.sessions.naming(self.payments.intent_of(sale)):
             self._mark_session_paid(session)
         return sale
 
     def _open(self, session: str) -> tuple[Json, Terms]:
-        stored = self.sessions[session]
-        if session not in self._terms:
+        stored = self.records.sessions[session]
+        if session not in self.terms:
             raise Impossible(f"The Checkout session {session} is {stored['status']}, not open.")
-        return stored, self._terms[session]
+        return stored, self.terms[session]
 
     def _bring_up_to_date(self, session: Json, terms: Terms) -> None:
         """Before a payment, allow for what has changed since the session was opened."""
         self._check_offers(session, session["discounts"])
         anchor = terms.start.fields.get("billing_cycle_anchor")
-        if anchor and anchor <= self.now(session["customer"]):
+        if anchor and anchor <= self.records.now(session["customer"]):
             # Checkout then charges for a whole period.
             del terms.start.fields["billing_cycle_anchor"]
             terms.start.prorate = True
@@ -315,12 +338,12 @@ class Checkouts(Customers):
     def _check_offers(self, session: Json, offers: list[Json]) -> None:
         for offer in offers:
             amount = sum(line["amount_subtotal"] for line in session["line_items"]["data"])
-            self.check_offer(offer, session["customer"], session["currency"], amount)
+            self.coupons.check_offer(offer, session["customer"], session["currency"], amount)
 
     def _entered_card(self, session: Json, terms: Terms) -> str | None:
         """A new card, if the sale keeps it."""
         keeps = session["mode"] != "payment" or terms.intent_fields.get("setup_future_usage")
-        return self.create_card() if keeps else None
+        return self.payment_methods.create_card() if keeps else None
 
     def _add_up_session(self, session: Json, terms: Terms) -> None:
         """Work out what is due today, as the first invoice will."""
@@ -329,13 +352,17 @@ class Checkouts(Customers):
         rows = []
         for line in lines:
             price = line["price"]
-            whole = self.unit_amount(price, line["currency"]) * (line["quantity"] or 0)
+            whole = self.catalog.unit_amount(price, line["currency"]) * (line["quantity"] or 0)
             share = self._share_today(session, terms, price)
-            rates = self._rates_for(sale, self.line_rates.get(line["id"], ()), price["id"])
+            rates = self.tax_rates.rates_for(
+                sale, self.records.line_rates.get(line["id"], ()), price["id"]
+            )
             due = whole if share == 1 else amounts.rounded(Fraction(whole * share))
             rows.append(amounts.Row(due, price["product"], rates))
             line.update(amount_subtotal=whole, amount_total=whole)
-        amounts.take_off([self.coupons[each["coupon"]] for each in session["discounts"]], rows)
+        amounts.take_off(
+            [self.records.coupons[each["coupon"]] for each in session["discounts"]], rows
+        )
         for line, row in zip(lines, rows, strict=True):
             if row.amount:
                 line.update(amount_subtotal=row.amount, amount_total=row.total)
@@ -353,7 +380,7 @@ class Checkouts(Customers):
             return 1
         if terms.trial_days or fields.get("trial_end"):
             return 0
-        now = self.now(session["customer"])
+        now = self.records.now(session["customer"])
         if (anchor := fields.get("billing_cycle_anchor", now)) <= now:
             return 1
         return periods.share(anchor, price["recurring"], now, anchor) if terms.start.prorate else 0
@@ -362,18 +389,18 @@ class Checkouts(Customers):
         """Make a customer for a session that needs one and came without."""
         needed = session["mode"] == "subscription" or terms.invoice_creation
         if (needed or terms.customer_creation) and not session["customer"]:
-            customer = objects.customer(self.world, self.now(), None)
+            customer = objects.customer(self.records.world, self.records.now(), None)
             if session["customer_email"]:
                 customer["email"] = session["customer_email"]
-            session["customer"] = self.customers.put(customer)
+            session["customer"] = self.records.customers.put(customer)
             session["customer_details"] = {"email": customer["email"], "name": customer["name"]}
-            self.sessions.put(session)
-            self._emit_routine("customer.created", customer)
+            self.records.sessions.put(session)
+            self.records.emit_routine("customer.created", customer)
 
     def _pay(self, session: Json, terms: Terms, outcome: Outcome) -> None:
         if terms.intent is None:
             metadata = terms.metadata if session["mode"] == "payment" else None
-            terms.intent = self._new_intent(
+            terms.intent = self.payments.new_intent(
                 session["amount_total"],
                 session["currency"],
                 session["customer"],
@@ -382,7 +409,7 @@ class Checkouts(Customers):
             )
         if terms.intent["status"] in ("requires_payment_method", "requires_action"):
             terms.intent.update(amount=session["amount_total"], payment_method=terms.method)
-            self._attempt(terms.intent, outcome)
+            self.payments.attempt(terms.intent, outcome)
 
     def _start_subscription(
         self, session: Json, terms: Terms, status: str, outcome: Outcome
@@ -395,12 +422,12 @@ class Checkouts(Customers):
             fields=terms.start.fields
             | inherited
             | {"default_payment_method": self._save(session, terms)},
-            items=[{"tax_rates": self.line_rates.get(line["id"], [])} for line in lines],
+            items=[{"tax_rates": self.records.line_rates.get(line["id"], [])} for line in lines],
             offers=session["discounts"],
             prepaid=True,
             add_ons=[line for line in sold if not line["price"]["recurring"]],
         )
-        id = self.create_subscription(
+        id = self.subscriptions.create_subscription(
             session["customer"],
             prices=[line["price"]["id"] for line in lines],
             quantity=[line["quantity"] for line in lines],
@@ -409,39 +436,41 @@ class Checkouts(Customers):
             trial_days=terms.trial_days,
             start=start,
         )
-        terms.subscription = subscription = self.subscriptions[id]
-        invoice = self._bill_first(subscription, start)
-        self._finalize(invoice, terms.intent)
+        terms.subscription = subscription = self.records.subscriptions[id]
+        invoice = self.invoicing.bill_first(subscription, start)
+        self.invoices.finalize(invoice, terms.intent)
         if subscription["status"] == "incomplete" and outcome not in UNPAID:
-            self.update_subscription(id, status="active")
-        self._collect(invoice, outcome, last=True)
+            self.subscriptions.update_subscription(id, status="active")
+        self.invoices.collect(invoice, outcome, last=True)
         return subscription
 
     def _save(self, session: Json, terms: Terms) -> str | None:
         """Give the customer the payment method that they entered, and return it."""
         if terms.method and session["customer"]:
-            self.payment_methods.put(
-                self.payment_methods[terms.method] | {"customer": session["customer"]}
+            self.records.payment_methods.put(
+                self.records.payment_methods[terms.method] | {"customer": session["customer"]}
             )
         return terms.method
 
     def _complete(self, session: Json, terms: Terms, outcome: Outcome) -> None:
         if subscription := terms.subscription:
             session.update(subscription=subscription["id"], invoice=subscription["latest_invoice"])
-        elif intent := self.setup_intents.get(session["setup_intent"]):
+        elif intent := self.records.setup_intents.get(session["setup_intent"]):
             method = self._save(session, terms)
             intent.update(status="succeeded", customer=session["customer"], payment_method=method)
-            self.setup_intents.put(intent)
+            self.records.setup_intents.put(intent)
         else:
             session["payment_intent"] = terms.intent["id"] if terms.intent else None
-            self.redeem(session["discounts"], session["customer"], checkout_session=session["id"])
+            self.coupons.redeem(
+                session["discounts"], session["customer"], checkout_session=session["id"]
+            )
             if terms.intent_fields.get("setup_future_usage"):
                 self._save(session, terms)
         session.update(status="complete", url=None)
         if outcome == "paid" and session["amount_total"]:
             self._mark_session_paid(session)
-        del self._terms[self.sessions.put(session)]
-        self.emit("checkout.session.completed", session)
+        del self.terms[self.records.sessions.put(session)]
+        self.records.emit("checkout.session.completed", session)
 
     def _mark_session_paid(self, session: Json) -> None:
         session["payment_status"] = "paid"
@@ -450,13 +479,13 @@ class Checkouts(Customers):
                 "automatic_tax": session["automatic_tax"],
                 "discounts": [
                     each["id"]
-                    for each in self.discounts.naming(session["customer"])
+                    for each in self.records.discounts.naming(session["customer"])
                     if each["checkout_session"] == session["id"]
                 ],
             }
-            invoice = self._new_invoice(session["customer"], session["currency"], fields)
-            self._add_items(invoice, session["line_items"]["data"])
-            self._draft(invoice)
-            self._finalize(invoice, self.payment_intents[session["payment_intent"]])
+            invoice = self.invoices.new_invoice(session["customer"], session["currency"], fields)
+            self.invoices.add_items(invoice, session["line_items"]["data"])
+            self.invoices.draft(invoice)
+            self.invoices.finalize(invoice, self.records.payment_intents[session["payment_intent"]])
             session["invoice"] = invoice["id"]
-            self._collect(invoice, "paid")
+            self.invoices.collect(invoice, "paid")

@@ -1,16 +1,24 @@
 """Credit notes, which lower what an open invoice asks for, or give back part of a paid one."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from billhook.simulator.account import objects
-from billhook.simulator.account.checkouts import Checkouts
-from billhook.simulator.account.records import Impossible, atomic
+from billhook.simulator.account.dunning import Dunning
+from billhook.simulator.account.invoices import Invoices
+from billhook.simulator.account.payments import Payments
+from billhook.simulator.account.records import Impossible, Records
 from billhook.simulator.events import Json
 
 
-class CreditNotes(Checkouts):
-    @atomic
+@dataclass
+class CreditNotes:
+    records: Records
+    payments: Payments
+    invoices: Invoices
+    dunning: Dunning
+
     def create_credit_note(
         self,
         /,
@@ -24,7 +32,7 @@ class CreditNotes(Checkouts):
         **fields: Any,
     ) -> str:
         """Credit an invoice. What was paid already is split among three ways to give it back."""
-        stored = self.invoice_that_is(invoice, "open", "paid", "uncollectible")
+        stored = self.invoices.invoice_that_is(invoice, "open", "paid", "uncollectible")
         credited = (
             stored["pre_payment_credit_notes_amount"] + stored["post_payment_credit_notes_amount"]
         )
@@ -36,17 +44,18 @@ class CreditNotes(Checkouts):
                 "The sum of refund_amount, credit_amount and out_of_band_amount must be"
                 f" {after}, the part of the credit note that was already paid."
             )
-        refunds = [self.refund(invoice, refund)] if refund else []
-        id, now = self.world.new_id("cn"), self.now(stored["customer"])
-        note = objects.common(self.world, "credit_note", id, now) | {
+        refunds = [self.payments.refund(invoice, refund)] if refund else []
+        id, now = self.records.world.new_id("cn"), self.records.now(stored["customer"])
+        position = len(self.records.credit_notes.naming(invoice)) + 1
+        note = objects.common(self.records.world, "credit_note", id, now) | {
             "amount": amount,
             "currency": stored["currency"],
             "customer": stored["customer"],
-            "customer_balance_transaction": self.world.new_id("cbtxn") if credit else None,
+            "customer_balance_transaction": self.records.world.new_id("cbtxn") if credit else None,
             "invoice": invoice,
             "lines": objects.listing(f"/v1/credit_notes/{id}/lines", lines),
             "memo": None,
-            "number": f"{stored['number']}-CN-{len(self.credit_notes.naming(invoice)) + 1:02}",
+            "number": f"{stored['number']}-CN-{position:02}",
             "out_of_band_amount": out_of_band or None,
             "post_payment_amount": after,
             "pre_payment_amount": before,
@@ -58,23 +67,22 @@ class CreditNotes(Checkouts):
             "voided_at": None,
             **fields,
         }
-        self.credit_notes.put(note)
-        self._move_balance(stored, -credit)
+        self.records.credit_notes.put(note)
+        self.invoices.move_balance(stored, -credit)
         self._credit(stored, before, after)
-        self.emit("credit_note.created", note)
+        self.records.emit("credit_note.created", note)
         if before and not stored["amount_remaining"]:
-            self.pay_out_of_band(invoice)
+            self.dunning.pay_out_of_band(invoice)
         return id
 
-    @atomic
     def void_credit_note(self, id: str) -> str:
         """Take a credit note back, which is possible while its invoice is open."""
-        note = self.credit_notes[id]
+        note = self.records.credit_notes[id]
         if note["status"] == "void":
             raise Impossible(f"The credit note {id} is already void.")
-        self._credit(self.invoice_that_is(note["invoice"], "open"), -note["amount"], 0)
-        note.update(status="void", voided_at=self.now(note["customer"]))
-        self.emit("credit_note.voided", note)
+        self._credit(self.invoices.invoice_that_is(note["invoice"], "open"), -note["amount"], 0)
+        note.update(status="void", voided_at=self.records.now(note["customer"]))
+        self.records.emit("credit_note.voided", note)
         return id
 
     def _credit(self, invoice: Json, before: int, after: int) -> None:
@@ -84,8 +92,8 @@ class CreditNotes(Checkouts):
             "post_payment_credit_notes_amount": after,
             "pre_payment_credit_notes_amount": before,
         }
-        self.edit(invoice, {name: invoice[name] + by for name, by in moves.items()})
-        for payment in self.invoice_payments.naming(invoice["id"]):
+        self.records.edit(invoice, {name: invoice[name] + by for name, by in moves.items()})
+        for payment in self.records.invoice_payments.naming(invoice["id"]):
             if payment["status"] == "open" and (due := invoice["amount_remaining"]):
                 payment["amount_requested"] = due
-                self.payment_intents[payment["payment"]["payment_intent"]]["amount"] = due
+                self.records.payment_intents[payment["payment"]["payment_intent"]]["amount"] = due

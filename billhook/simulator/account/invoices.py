@@ -2,15 +2,19 @@
 
 import copy
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any
 
 from billhook.simulator.account import amounts, objects
 from billhook.simulator.account.cards import Outcome
+from billhook.simulator.account.catalog import Catalog
+from billhook.simulator.account.coupons import Coupons
 from billhook.simulator.account.objects import Metadata
 from billhook.simulator.account.payments import Payments
 from billhook.simulator.account.periods import DAY, HOUR
-from billhook.simulator.account.records import Impossible, atomic
+from billhook.simulator.account.records import Impossible, Records
+from billhook.simulator.account.tax_rates import TaxRates
 from billhook.simulator.events import Json
 
 DAYS_UNTIL_DUE = 30
@@ -20,8 +24,14 @@ HOSTED = "https://invoice.stripe.com/i/"
 """How a hosted page's link begins, until it is read from a server that can show the page."""
 
 
-class Invoices(Payments):
-    @atomic
+@dataclass
+class Invoices:
+    records: Records
+    catalog: Catalog
+    tax_rates: TaxRates
+    coupons: Coupons
+    payments: Payments
+
     def create_invoice(
         self,
         customer: str,
@@ -31,29 +41,27 @@ class Invoices(Payments):
         draft: bool = False,
     ) -> str:
         """A one-off invoice, sent by e-mail unless it is left a draft."""
-        lines = self._one_time_lines(items)
+        lines = self.catalog.one_time_lines(items)
         fields = {"collection_method": "send_invoice", "metadata": dict(metadata or {})}
-        invoice = self._new_invoice(customer, lines[0]["currency"], fields)
-        self._add_items(invoice, lines)
-        self._draft(invoice)
+        invoice = self.new_invoice(customer, lines[0]["currency"], fields)
+        self.add_items(invoice, lines)
+        self.draft(invoice)
         if not draft:
-            self._finalize(invoice)
+            self.finalize(invoice)
         return str(invoice["id"])
 
-    @atomic
     def draft_invoice(
         self, /, customer: str, currency: str, items: list[Json], offers: list[Json], **fields: Any
     ) -> str:
         """A one-off draft with these invoice items."""
-        invoice = self._new_invoice(customer, currency, fields)
-        invoice["discounts"] = self.redeem(offers, customer, invoice=invoice["id"])
+        invoice = self.new_invoice(customer, currency, fields)
+        invoice["discounts"] = self.coupons.redeem(offers, customer, invoice=invoice["id"])
         if invoice["auto_advance"] and not invoice["automatically_finalizes_at"]:
             invoice["automatically_finalizes_at"] = invoice["created"] + AUTO_ADVANCE_AFTER
-        self._add_invoice_items(invoice, items)
-        self._draft(invoice)
+        self.add_invoice_items(invoice, items)
+        self.draft(invoice)
         return str(invoice["id"])
 
-    @atomic
     def create_invoice_item(
         self,
         /,
@@ -64,9 +72,9 @@ class Invoices(Payments):
         **fields: Any,
     ) -> str:
         """A charge or credit for this draft, or else for the customer's next invoice."""
-        now = self.now(customer)
+        now = self.records.now(customer)
         item = {
-            "id": self.world.new_id("ii"),
+            "id": self.records.world.new_id("ii"),
             "object": "invoiceitem",
             "amount": amount,
             "currency": currency,
@@ -75,7 +83,7 @@ class Invoices(Payments):
             "description": None,
             "discountable": amount >= 0,
             "invoice": None,
-            "livemode": self.world.livemode,
+            "livemode": self.records.world.livemode,
             "metadata": {},
             "parent": None,
             "period": {"start": now, "end": now},
@@ -83,56 +91,54 @@ class Invoices(Payments):
             "proration": False,
             "quantity": 1,
             "tax_rates": [],
-            "test_clock": self._test_clock_of(customer),
+            "test_clock": self.records.test_clock_of(customer),
             **fields,
         }
-        id = self.invoice_items.put(item)
+        id = self.records.invoice_items.put(item)
         if invoice:
-            self._add_invoice_items(self.invoices[invoice], [item])
-            self.add_up(self.invoices[invoice])
-        self._emit_routine("invoiceitem.created", item)
+            self.add_invoice_items(self.records.invoices[invoice], [item])
+            self.add_up(self.records.invoices[invoice])
+        self.records.emit_routine("invoiceitem.created", item)
         return id
 
-    @atomic
     def delete_invoice_item(self, id: str) -> None:
-        item = self.invoice_items[id]
+        item = self.records.invoice_items[id]
         if item["invoice"]:
             invoice = self.invoice_that_is(item["invoice"], "draft")
             lines = invoice["lines"]["data"]
             lines[:] = [line for line in lines if _invoice_item_of(line) != id]
             self.add_up(invoice)
-        self._emit_routine("invoiceitem.deleted", self.invoice_items.pop(id))
+        self.records.emit_routine("invoiceitem.deleted", self.records.invoice_items.pop(id))
 
     def pending_items(self, customer: str, subscription: str | None = None) -> list[Json]:
         """The invoice items that wait for an invoice, less those of other subscriptions."""
         return [
             item
-            for item in self.invoice_items.naming(customer)
+            for item in self.records.invoice_items.naming(customer)
             if not item["invoice"] and subscription_of(item) in (None, subscription)
         ]
 
     def hosted_invoice(self, page: str) -> Json | None:
         """The invoice whose hosted link ends like this."""
         link = HOSTED + page
-        return next((i for i in self.invoices.values() if i["hosted_invoice_url"] == link), None)
+        return next(
+            (i for i in self.records.invoices.values() if i["hosted_invoice_url"] == link), None
+        )
 
     def invoice_that_is(self, id: str, *statuses: str) -> Json:
         """The invoice, which must have one of these statuses."""
-        invoice = self.invoices[id]
+        invoice = self.records.invoices[id]
         if invoice["status"] not in statuses:
             wanted = " or ".join(statuses)
             raise Impossible(f"The invoice {id} is {invoice['status']}, and must be {wanted}.")
         return invoice
 
-    @atomic
     def edit_invoice(self, id: str, fields: Json) -> None:
         """Set an invoice's fields. A draft is added up again, and `auto_advance` is followed."""
-        stored = self.invoices[id]
+        stored = self.records.invoices[id]
         after = copy.deepcopy(stored) | fields
-        is_draft, soon = (
-            stored["status"] == "draft",
-            self.now(stored["customer"]) + AUTO_ADVANCE_AFTER,
-        )
+        is_draft = stored["status"] == "draft"
+        soon = self.records.now(stored["customer"]) + AUTO_ADVANCE_AFTER
         if is_draft:
             self.add_up(after)
         if fields.get("auto_advance") is False:
@@ -141,28 +147,27 @@ class Invoices(Payments):
             after["automatically_finalizes_at"] = after["automatically_finalizes_at"] or soon
         elif fields.get("auto_advance") and stored["status"] == "open" and not stored["due_date"]:
             after["next_payment_attempt"] = after["next_payment_attempt"] or soon
-        self.edit(stored, after)
+        self.records.edit(stored, after)
 
-    @atomic
     def delete_invoice(self, id: str) -> None:
         if self.invoice_that_is(id, "draft")["parent"]:
             raise Impossible("A subscription's invoice cannot be deleted.")
-        for item in self.invoice_items.naming(id):
-            del self.invoice_items[item["id"]]
-        self._emit_routine("invoice.deleted", self.invoices.pop(id))
+        for item in self.records.invoice_items.naming(id):
+            del self.records.invoice_items[item["id"]]
+        self.records.emit_routine("invoice.deleted", self.records.invoices.pop(id))
 
-    @atomic
     def finalize_invoice(self, invoice: str) -> str:
         """Open a draft. One with nothing to pay is paid at once."""
-        stored = self.invoices[invoice]
-        self._finalize(stored)
+        stored = self.records.invoices[invoice]
+        self.finalize(stored)
         if not stored["amount_due"]:
-            self._collect(stored, "paid")
+            self.collect(stored, "paid")
         elif stored["auto_advance"] and stored["collection_method"] == "charge_automatically":
-            stored["next_payment_attempt"] = self.now(stored["customer"]) + AUTO_ADVANCE_AFTER
+            stored["next_payment_attempt"] = (
+                self.records.now(stored["customer"]) + AUTO_ADVANCE_AFTER
+            )
         return invoice
 
-    @atomic
     def send_invoice(self, id: str) -> str:
         """E-mail an invoice, which opens a draft."""
         invoice = self.invoice_that_is(id, "draft", "open", "paid")
@@ -172,20 +177,18 @@ class Invoices(Payments):
         if invoice["status"] == "draft":
             self.finalize_invoice(id)
         if not sent_on_opening:
-            self.emit("invoice.sent", invoice)
+            self.records.emit("invoice.sent", invoice)
         return id
 
-    @atomic
-    def void_invoice(self, invoice: str) -> str:
+    def void(self, invoice: str) -> str:
         stored = self._unpaid(invoice)
-        self._cancel_payments(stored)
+        self.cancel_payments(stored)
         if stored["ending_balance"] is not None:
-            self._move_balance(stored, stored["starting_balance"] - stored["ending_balance"])
+            self.move_balance(stored, stored["starting_balance"] - stored["ending_balance"])
         self._close(stored, "void", "voided")
         return invoice
 
-    @atomic
-    def mark_uncollectible(self, invoice: str) -> str:
+    def write_off(self, invoice: str) -> str:
         """Write an invoice off. It can still be paid or voided."""
         self._close(self._unpaid(invoice), "uncollectible", "marked_uncollectible")
         return invoice
@@ -194,12 +197,12 @@ class Invoices(Payments):
         """Work out a draft's discounts, taxes and totals from its lines."""
         lines, discounts = invoice["lines"]["data"], invoice["discounts"]
         rows = [self._row_of(invoice, line) for line in lines]
-        amounts.take_off(self._coupons_of(discounts), rows)
+        amounts.take_off(self.coupons.coupons_of(discounts), rows)
         for line, row in zip(lines, rows, strict=True):
             line["discount_amounts"] = _discount_amounts(discounts, [row])
             line["taxes"] = row.taxes()
         total, taxes = sum(row.total for row in rows), amounts.total_taxes(rows)
-        balance = self.customers[invoice["customer"]].get("balance", 0)
+        balance = self.records.customers[invoice["customer"]].get("balance", 0)
         invoice.update(
             amount_due=max(total + balance, 0),
             amount_remaining=max(total + balance, 0),
@@ -212,51 +215,58 @@ class Invoices(Payments):
         )
 
     def _unpaid(self, id: str) -> Json:
-        if self.invoices[id]["status"] == "paid":
+        if self.records.invoices[id]["status"] == "paid":
             raise Impossible(f"The invoice {id} is paid, so it cannot be voided or written off.")
-        return self.invoices[id]
+        return self.records.invoices[id]
 
     def _row_of(self, invoice: Json, line: Json) -> amounts.Row:
         sold = line["pricing"]["price_details"] if line["pricing"] else {}
-        rates = self._rates_for(invoice, self.line_rates.get(line["id"], ()), sold.get("price"))
+        rates = self.tax_rates.rates_for(
+            invoice, self.records.line_rates.get(line["id"], ()), sold.get("price")
+        )
         return amounts.Row(line["amount"], sold.get("product"), rates, line["discountable"])
 
-    def _new_invoice(self, customer: str, currency: str, fields: Json) -> Json:
-        payer = self.customers[customer]
-        return objects.invoice(self.world, self.now(customer), payer, currency) | fields
+    def new_invoice(self, customer: str, currency: str, fields: Json) -> Json:
+        payer = self.records.customers[customer]
+        return (
+            objects.invoice(self.records.world, self.records.now(customer), payer, currency)
+            | fields
+        )
 
-    def _add_items(self, invoice: Json, items: Iterable[Json], share: Fraction | int = 1) -> None:
+    def add_items(self, invoice: Json, items: Iterable[Json], share: Fraction | int = 1) -> None:
         """Bill a share of a period of a subscription's items, or a session's line items."""
         for item in items:
-            unit = self.unit_amount(item["price"], invoice["currency"])
+            unit = self.catalog.unit_amount(item["price"], invoice["currency"])
             whole = unit * (item.get("quantity") or 0)
             amount = whole if share == 1 else amounts.rounded(Fraction(whole * share))
-            line = objects.invoice_line(self.world, invoice, item, unit, amount)
+            line = objects.invoice_line(self.records.world, invoice, item, unit, amount)
             if share not in (0, 1):
                 line["parent"]["subscription_item_details"]["proration"] = True
             self._add_line(invoice, line, item)
 
-    def _add_invoice_items(self, invoice: Json, items: Iterable[Json]) -> None:
+    def add_invoice_items(self, invoice: Json, items: Iterable[Json]) -> None:
         for item in items:
             if item["currency"] == invoice["currency"]:
                 item["invoice"] = invoice["id"]
-                self.invoice_items.put(item)
-                self._add_line(invoice, objects.invoice_item_line(self.world, invoice, item), item)
+                self.records.invoice_items.put(item)
+                self._add_line(
+                    invoice, objects.invoice_item_line(self.records.world, invoice, item), item
+                )
 
     def _add_line(self, invoice: Json, line: Json, item: Json) -> None:
         invoice["lines"]["data"].append(line)
-        if rates := item.get("tax_rates") or self.line_rates.get(item["id"]):
-            self.line_rates[line["id"]] = rates
+        if rates := item.get("tax_rates") or self.records.line_rates.get(item["id"]):
+            self.records.line_rates[line["id"]] = rates
 
-    def _draft(self, invoice: Json) -> None:
+    def draft(self, invoice: Json) -> None:
         self.add_up(invoice)
-        self.invoices.put(invoice)
-        self._emit_routine("invoice.created", invoice)
+        self.records.invoices.put(invoice)
+        self.records.emit_routine("invoice.created", invoice)
 
-    def _finalize(self, invoice: Json, intent: Json | None = None) -> None:
+    def finalize(self, invoice: Json, intent: Json | None = None) -> None:
         """Open an invoice, to be paid through `intent` or else a new one."""
-        world, customer = self.world, invoice["customer"]
-        now, page = self.now(customer), world.new_id(world.mode, 40)
+        world, customer = self.records.world, invoice["customer"]
+        now, page = self.records.now(customer), world.new_id(world.mode, 40)
         self._use_balance(invoice, paid=intent["amount"] if intent else None)
         invoice.update(
             status="open",
@@ -267,77 +277,80 @@ class Invoices(Payments):
         )
         invoice["status_transitions"]["finalized_at"] = now
         if due := invoice["amount_due"]:
-            intent = intent or self._new_intent(due, invoice["currency"], customer)
-            self.invoice_payments.put(objects.invoice_payment(world, now, invoice, intent["id"]))
+            intent = intent or self.payments.new_intent(due, invoice["currency"], customer)
+            self.records.invoice_payments.put(
+                objects.invoice_payment(world, now, invoice, intent["id"])
+            )
         if invoice["collection_method"] == "send_invoice":
             invoice["due_date"] = invoice["due_date"] or now + DAYS_UNTIL_DUE * DAY
-            self.emit("invoice.finalized", invoice)
+            self.records.emit("invoice.finalized", invoice)
             if invoice["auto_advance"]:
-                self.emit("invoice.sent", invoice)
+                self.records.emit("invoice.sent", invoice)
         else:
-            self._emit_routine("invoice.finalized", invoice)
+            self.records.emit_routine("invoice.finalized", invoice)
 
     def _use_balance(self, invoice: Json, paid: int | None) -> None:
         """Set the customer's balance against an invoice, unless it was `paid` in full before."""
-        total, balance = invoice["total"], self.customers[invoice["customer"]].get("balance", 0)
+        total = invoice["total"]
+        balance = self.records.customers[invoice["customer"]].get("balance", 0)
         used = 0 if paid == total else balance
         due, left = max(total + used, 0), min(total + used, 0)
         invoice.update(amount_due=due, amount_remaining=due)
         invoice.update(starting_balance=used, ending_balance=left)
-        self._move_balance(invoice, left - used)
+        self.move_balance(invoice, left - used)
 
-    def _move_balance(self, sale: Json, by: int) -> None:
-        if by and "balance" in (customer := self.customers[sale["customer"]]):
-            self._change("customer.updated", customer, balance=customer["balance"] + by)
+    def move_balance(self, sale: Json, by: int) -> None:
+        if by and "balance" in (customer := self.records.customers[sale["customer"]]):
+            self.records.change("customer.updated", customer, balance=customer["balance"] + by)
 
-    def _collect(
+    def collect(
         self, invoice: Json, outcome: Outcome, *, last: bool = False, method: str | None = None
     ) -> None:
         """Try to collect an invoice. After the `last` attempt Stripe plans no other."""
-        made = self.invoice_payments.naming(invoice["id"])
+        made = self.records.invoice_payments.naming(invoice["id"])
         payments = [each for each in made if each["status"] != "canceled"]
         for payment in payments:
-            intent = self.payment_intents[payment["payment"]["payment_intent"]]
+            intent = self.records.payment_intents[payment["payment"]["payment_intent"]]
             # Checkout pays before it makes the invoice.
             if outcome != "no_card" and intent["status"] not in ("succeeded", outcome):
                 intent["payment_method"] = method or intent["payment_method"]
-                self._attempt(intent, outcome)
+                self.payments.attempt(intent, outcome)
         if outcome == "paid" or not invoice["amount_due"]:
             invoice["attempt_count"] += bool(invoice["amount_due"] and payments)
             self._mark_paid(invoice, payments)
         elif outcome in ("declined", "no_card"):
             invoice["attempt_count"] += 1
-            retry_at = self.now(invoice["customer"]) + RETRY_AFTER
+            retry_at = self.records.now(invoice["customer"]) + RETRY_AFTER
             invoice["next_payment_attempt"] = None if last else retry_at
-            self.emit("invoice.payment_failed", invoice)
+            self.records.emit("invoice.payment_failed", invoice)
         else:
             invoice["next_payment_attempt"] = None
             if outcome == "action_required":
-                self.emit("invoice.payment_failed", invoice)
-                self.emit("invoice.payment_action_required", invoice)
+                self.records.emit("invoice.payment_failed", invoice)
+                self.records.emit("invoice.payment_action_required", invoice)
 
-    def _cancel_payments(self, invoice: Json) -> None:
-        for payment in self.invoice_payments.naming(invoice["id"]):
+    def cancel_payments(self, invoice: Json) -> None:
+        for payment in self.records.invoice_payments.naming(invoice["id"]):
             payment["status"] = "canceled"
-            payment["status_transitions"]["canceled_at"] = self.now(invoice["customer"])
-            intent = self.payment_intents[payment["payment"]["payment_intent"]]
-            self._cancel(intent, "void_invoice")
-            self._emit_routine("payment_intent.canceled", intent)
+            payment["status_transitions"]["canceled_at"] = self.records.now(invoice["customer"])
+            intent = self.records.payment_intents[payment["payment"]["payment_intent"]]
+            self.payments.cancel(intent, "void_invoice")
+            self.records.emit_routine("payment_intent.canceled", intent)
 
     def _mark_paid(self, invoice: Json, payments: list[Json]) -> None:
         for payment in payments:
             payment.update(status="paid", amount_paid=payment["amount_requested"])
-            payment["status_transitions"]["paid_at"] = self.now(invoice["customer"])
-            self._emit_routine("invoice_payment.paid", payment)
+            payment["status_transitions"]["paid_at"] = self.records.now(invoice["customer"])
+            self.records.emit_routine("invoice_payment.paid", payment)
         invoice.update(amount_paid=invoice["amount_due"], amount_remaining=0)
         self._close(invoice, "paid", "paid")
         if payments or not invoice["amount_due"]:  # Not for one that is paid out of band.
-            self._emit_routine("invoice.payment_succeeded", invoice)
+            self.records.emit_routine("invoice.payment_succeeded", invoice)
 
     def _close(self, invoice: Json, status: str, verb: str) -> None:
         invoice.update(status=status, next_payment_attempt=None)
-        invoice["status_transitions"][f"{verb}_at"] = self.now(invoice["customer"])
-        self.emit(f"invoice.{verb}", invoice)
+        invoice["status_transitions"][f"{verb}_at"] = self.records.now(invoice["customer"])
+        self.records.emit(f"invoice.{verb}", invoice)
 
 
 def subscription_of(billed: Json) -> str | None:

@@ -4,15 +4,15 @@ A `sale` is the id of a Checkout session, an invoice or a PaymentIntent.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from billhook.simulator.account import objects
 from billhook.simulator.account.cards import UNPAID, Card, Debit, Outcome
 from billhook.simulator.account.objects import Metadata
-from billhook.simulator.account.records import Impossible, atomic
-from billhook.simulator.account.setup_intents import SetupIntents
+from billhook.simulator.account.payment_methods import PaymentMethods
+from billhook.simulator.account.records import Impossible, Records
 from billhook.simulator.events import Json
-from billhook.simulator.world import World
 
 # The intent's status and event, and the status of the charge if one is made.
 _OUTCOMES: dict[Outcome, tuple[str, str, str | None]] = {
@@ -25,13 +25,13 @@ _OUTCOMES: dict[Outcome, tuple[str, str, str | None]] = {
 _CLOSED = ("won", "lost", "warning_closed")
 
 
-class Payments(SetupIntents):
-    def __init__(self, world: World, id: str | None) -> None:
-        super().__init__(world, id)
-        self._debits: dict[str, tuple[int, bool]] = {}
-        """For each intent that awaits a test bank, when that answers and whether it pays."""
+@dataclass
+class Payments:
+    records: Records
+    payment_methods: PaymentMethods
+    debits: dict[str, tuple[int, bool]] = field(default_factory=dict)
+    """For each intent that awaits a test bank, when that answers and whether it pays."""
 
-    @atomic
     def create_payment_intent(
         self,
         amount: int = 2500,
@@ -42,65 +42,61 @@ class Payments(SetupIntents):
         created: int | None = None,
     ) -> str:
         """A payment made without Checkout or an invoice."""
-        with self.dated(created):
-            intent = self._new_intent(amount, "usd", customer, metadata)
-            self._attempt(intent, outcome, routine=False)
+        with self.records.dated(created):
+            intent = self.new_intent(amount, "usd", customer, metadata)
+            self.attempt(intent, outcome, routine=False)
         return str(intent["id"])
 
-    @atomic
     def open_intent(
         self, /, amount: int, currency: str, customer: str | None, **fields: Any
     ) -> str:
         """A PaymentIntent that is not confirmed yet."""
-        return str(self._new_intent(amount, currency, customer, **fields)["id"])
+        return str(self.new_intent(amount, currency, customer, **fields)["id"])
 
-    @atomic
     def confirm_intent(self, id: str, method: str, outcome: Outcome | None = None) -> Outcome:
         """Charge a payment method. An `outcome` overrides what that would do."""
-        intent = self.payment_intents[id]
-        outcome = outcome or self.outcome_of(method, intent["customer"])
+        intent = self.records.payment_intents[id]
+        outcome = outcome or self.payment_methods.outcome_of(method, intent["customer"])
         if outcome == "paid" and intent["capture_method"] == "manual":
             outcome = "authorized"
         intent["payment_method"] = method
-        self._attempt(intent, outcome, routine=False)
+        self.attempt(intent, outcome, routine=False)
         if intent.get("setup_future_usage") and intent["customer"] and outcome not in UNPAID:
-            self.attach(method, intent["customer"])
+            self.payment_methods.attach(method, intent["customer"])
         return outcome
 
-    @atomic
     def settle_intent(self, intent: str, outcome: Outcome) -> str:
         """A payment without Checkout or an invoice is tried again, or its bank answers."""
-        self._attempt(self.payment_intents[intent], outcome, routine=False)
+        self.attempt(self.records.payment_intents[intent], outcome, routine=False)
         return intent
 
-    @atomic
-    def capture(self, sale: str, amount: int | None = None) -> str:
+    def capture_intent(self, sale: str, amount: int | None = None) -> str:
         """Collect an authorised payment, or a part of it."""
-        intent = self._intent(sale, "requires_capture")
+        intent = self.intent(sale, "requires_capture")
         if amount and amount > intent["amount"]:
             raise Impossible(f"Cannot capture {amount}: {intent['amount']} is authorised.")
-        self._attempt(intent, "paid", routine=False, amount=amount)
+        self.attempt(intent, "paid", routine=False, amount=amount)
         return sale
 
-    @atomic
     def cancel_intent(self, sale: str, reason: str | None = "automatic") -> str:
         """Give up a payment. The default reason is that of an authorisation that expires."""
-        intent = self.payment_intents[self.intent_of(sale)]
-        self._cancel(intent, reason)
-        self.emit("payment_intent.canceled", intent)
+        intent = self.records.payment_intents[self.intent_of(sale)]
+        self.cancel(intent, reason)
+        self.records.emit("payment_intent.canceled", intent)
         return sale
 
     def intent_of(self, sale: str) -> str:
         """The id of the PaymentIntent by which a sale is paid."""
-        if session := self.sessions.get(sale):
+        if session := self.records.sessions.get(sale):
             sale = session["payment_intent"] or session["invoice"] or sale
-        if sale in self.invoices and (payments := self.invoice_payments.naming(sale)):
+        if sale in self.records.invoices and (
+            payments := self.records.invoice_payments.naming(sale)
+        ):
             sale = payments[-1]["payment"]["payment_intent"]
-        if sale not in self.payment_intents:
+        if sale not in self.records.payment_intents:
             raise Impossible(f"{sale} has no payment.")
         return sale
 
-    @atomic
     def refund(
         self,
         sale: str,
@@ -116,26 +112,26 @@ class Payments(SetupIntents):
         amount = left if amount is None else amount
         if not 0 < amount <= left:
             raise Impossible(f"Cannot refund {amount}: {left} of {charge['id']} is not refunded.")
-        refund = objects.refund(self.world, self.now(charge["customer"]), charge, amount, status)
+        refund = objects.refund(
+            self.records.world, self.records.now(charge["customer"]), charge, amount, status
+        )
         refund.update(reason=reason, metadata=dict(metadata or {}))
-        id = self.refunds.put(refund)
+        id = self.records.refunds.put(refund)
         self._total_refunds(charge)
-        self.emit("refund.created", refund)
-        self.emit("charge.refunded", charge)
+        self.records.emit("refund.created", refund)
+        self.records.emit("charge.refunded", charge)
         return id
 
-    @atomic
     def update_refund(self, id: str, status: str) -> str:
         """A refund succeeds, fails or is canceled. Even one that has succeeded can fail."""
-        refund = self.refunds[id]
+        refund = self.records.refunds[id]
         failure = {"failure_reason": "expired_or_canceled_card"} if status == "failed" else {}
-        self._change("refund.updated", refund, status=status, **failure)
-        self._total_refunds(self.charges[refund["charge"]])
+        self.records.change("refund.updated", refund, status=status, **failure)
+        self._total_refunds(self.records.charges[refund["charge"]])
         if failure:
-            self.emit("refund.failed", refund)
+            self.records.emit("refund.failed", refund)
         return id
 
-    @atomic
     def dispute(
         self,
         sale: str,
@@ -147,19 +143,20 @@ class Payments(SetupIntents):
         """The buyer's bank disputes a sale. Returns the dispute's id."""
         charge = self._charge_of(sale)
         charge["disputed"] = True
-        at, amount = self.now(charge["customer"]), amount or charge["amount_captured"]
-        dispute = objects.dispute(self.world, at, charge, amount, status) | {"reason": reason}
-        self.emit("charge.dispute.created", dispute)
+        at, amount = self.records.now(charge["customer"]), amount or charge["amount_captured"]
+        dispute = objects.dispute(self.records.world, at, charge, amount, status) | {
+            "reason": reason
+        }
+        self.records.emit("charge.dispute.created", dispute)
         if _withholds(status):
-            self.emit("charge.dispute.funds_withdrawn", dispute)
+            self.records.emit("charge.dispute.funds_withdrawn", dispute)
         if status in _CLOSED:
-            self.emit("charge.dispute.closed", dispute)
-        return self.disputes.put(dispute)
+            self.records.emit("charge.dispute.closed", dispute)
+        return self.records.disputes.put(dispute)
 
-    @atomic
     def update_dispute(self, id: str, status: str, *, events: Sequence[str] | None = None) -> str:
         """Move a dispute on. `events`, such as `["updated"]`, replace the usual ones."""
-        dispute = self.disputes[id]
+        dispute = self.records.disputes[id]
         before, dispute["status"] = dispute["status"], status
         dispute["is_charge_refundable"] = status.startswith("warning_")
         if events is None:
@@ -168,10 +165,10 @@ class Payments(SetupIntents):
                 events.append("funds_withdrawn" if _withholds(status) else "funds_reinstated")
         for verb in events:
             previous = {"status": before} if verb == "updated" else None
-            self.emit(f"charge.dispute.{verb}", dispute, previous)
+            self.records.emit(f"charge.dispute.{verb}", dispute, previous)
         return id
 
-    def _new_intent(
+    def new_intent(
         self,
         amount: int,
         currency: str,
@@ -179,14 +176,16 @@ class Payments(SetupIntents):
         metadata: Metadata = None,
         **fields: Any,
     ) -> Json:
-        payer = self.customers[customer] if customer else None
-        intent = objects.payment_intent(self.world, self.now(customer), amount, payer)
+        payer = self.records.customers[customer] if customer else None
+        intent = objects.payment_intent(
+            self.records.world, self.records.now(customer), amount, payer
+        )
         intent.update(fields, currency=currency, metadata=dict(metadata or {}))
-        self.payment_intents.put(intent)
-        self._emit_routine("payment_intent.created", intent)
+        self.records.payment_intents.put(intent)
+        self.records.emit_routine("payment_intent.created", intent)
         return intent
 
-    def _attempt(
+    def attempt(
         self, intent: Json, outcome: Outcome, *, routine: bool = True, amount: int | None = None
     ) -> None:
         """Try to collect a payment. It is routine if a session or an invoice tells of it too."""
@@ -201,44 +200,46 @@ class Payments(SetupIntents):
             status=status,
             amount_capturable=intent["amount"] if outcome == "authorized" else 0,
             amount_received=received,
-            last_payment_error=self.refusal_of(method) if outcome == "declined" else None,
+            last_payment_error=self.payment_methods.refusal_of(method)
+            if outcome == "declined"
+            else None,
         )
-        if self.world.every_event or not routine or outcome == "authorized":
-            self.emit(f"payment_intent.{verb}", intent)
-        self._debits.pop(intent["id"], None)
-        match self._behind.get(method):
+        if self.records.world.every_event or not routine or outcome == "authorized":
+            self.records.emit(f"payment_intent.{verb}", intent)
+        self.debits.pop(intent["id"], None)
+        match self.payment_methods.behind.get(method):
             case Debit(paid, seconds) if outcome == "processing":
-                self._debits[intent["id"]] = self.now(intent["customer"]) + seconds, paid
+                self.debits[intent["id"]] = self.records.now(intent["customer"]) + seconds, paid
             case Card(dispute=(opens_as, reason)) if outcome == "paid":
                 self.dispute(intent["id"], status=opens_as, reason=reason)
 
     def _record_charge(self, intent: Json, status: str, received: int) -> None:
         if intent["status"] not in ("processing", "requires_capture"):
-            made = objects.charge(self.world, self.now(intent["customer"]), intent)
-            intent["latest_charge"] = self.charges.put(made)
-        charge = self.charges[intent["latest_charge"]]
+            made = objects.charge(self.records.world, self.records.now(intent["customer"]), intent)
+            intent["latest_charge"] = self.records.charges.put(made)
+        charge = self.records.charges[intent["latest_charge"]]
         verb = "captured" if charge["paid"] else status
         charge.update(status=status, paid=status == "succeeded")
         charge.update(captured=received > 0, amount_captured=received)
-        self._emit_routine(f"charge.{verb}", charge)
+        self.records.emit_routine(f"charge.{verb}", charge)
 
-    def _cancel(self, intent: Json, reason: str | None) -> None:
-        self._debits.pop(intent["id"], None)
+    def cancel(self, intent: Json, reason: str | None) -> None:
+        self.debits.pop(intent["id"], None)
         intent.update(status="canceled", cancellation_reason=reason, amount_capturable=0)
-        intent.update(canceled_at=self.now(intent["customer"]), last_payment_error=None)
+        intent.update(canceled_at=self.records.now(intent["customer"]), last_payment_error=None)
 
-    def _intent(self, sale: str, status: str) -> Json:
-        intent = self.payment_intents[self.intent_of(sale)]
+    def intent(self, sale: str, status: str) -> Json:
+        intent = self.records.payment_intents[self.intent_of(sale)]
         if intent["status"] != status:
             raise Impossible(f"{intent['id']} has the status {intent['status']}, not {status}.")
         return intent
 
     def _charge_of(self, sale: str) -> Json:
-        return self.charges[self._intent(sale, "succeeded")["latest_charge"]]
+        return self.records.charges[self.intent(sale, "succeeded")["latest_charge"]]
 
     def _total_refunds(self, charge: Json) -> None:
         """A charge counts its pending refunds too, and forgets those that fail."""
-        refunds = self.refunds.naming(charge["id"])
+        refunds = self.records.refunds.naming(charge["id"])
         total = sum(r["amount"] for r in refunds if r["status"] not in ("failed", "canceled"))
         charge.update(amount_refunded=total, refunded=total == charge["amount_captured"])
 

@@ -1,16 +1,28 @@
 """What a customer can do in the portal. Each action raises `Impossible` if it is not on offer."""
 
+from dataclasses import dataclass
+
 from billhook.simulator.account import objects
 from billhook.simulator.account.cards import SLOW_DEBIT, Card, Debit
-from billhook.simulator.account.changes import Change
-from billhook.simulator.account.previews import Previews
-from billhook.simulator.account.records import Impossible, atomic
-from billhook.simulator.account.schedules import phase_item
+from billhook.simulator.account.catalog import Catalog
+from billhook.simulator.account.changes import Change, Changes
+from billhook.simulator.account.payment_methods import PaymentMethods
+from billhook.simulator.account.phases import phase_item
+from billhook.simulator.account.records import Impossible, Records
+from billhook.simulator.account.schedules import Schedules
+from billhook.simulator.account.subscriptions import Subscriptions
 from billhook.simulator.events import Json
 
 
-class Portal(Previews):
-    @atomic
+@dataclass
+class Portal:
+    records: Records
+    catalog: Catalog
+    payment_methods: PaymentMethods
+    subscriptions: Subscriptions
+    changes: Changes
+    schedules: Schedules
+
     def portal_change(
         self,
         subscription: str,
@@ -27,9 +39,9 @@ class Portal(Previews):
 
         The other keywords are the portal's settings. Nothing changes if a card is declined.
         """
-        stored = self.subscriptions[subscription]
+        stored = self.records.subscriptions[subscription]
         held = stored["items"]["data"]
-        chosen = {"price": self.price(price)} if price else {}
+        chosen = {"price": self.catalog.price(price)} if price else {}
         seats = {} if quantity is None else {"quantity": quantity}
         items = [i | chosen | seats if i["id"] == (item or held[0]["id"]) else i for i in held]
         if at_period_end:
@@ -37,7 +49,6 @@ class Portal(Previews):
         restart = end_trial if stored["status"] == "trialing" else reset_anchor
         return self.portal_change_now(subscription, items, proration, restart=restart)
 
-    @atomic
     def portal_change_now(
         self,
         id: str,
@@ -46,44 +57,41 @@ class Portal(Previews):
         *,
         restart: bool = False,
     ) -> str:
-        self._check_choice(self.subscriptions[id], items)
+        self._check_choice(self.records.subscriptions[id], items)
         change = Change({"items": items}, None, proration, None, "error_if_incomplete", restart)
-        self.change_subscription(id, change)
+        self.changes.change_subscription(id, change)
         self._drop_schedule(id)
         return id
 
-    @atomic
     def portal_change_later(self, id: str, items: list[Json]) -> str:
-        self._check_choice(self.subscriptions[id], items)
-        self.change_at_period_end(id, list(map(phase_item, items)))
+        self._check_choice(self.records.subscriptions[id], items)
+        self.schedules.change_at_period_end(id, list(map(phase_item, items)))
         return id
 
-    @atomic
     def portal_cancel(self, subscription: str, now: bool = False) -> str:
         """Cancel at the period's end, or `now` and with no credit."""
         self._check_running(subscription)
         if now:
-            return self.end_subscription(subscription, prorate=False, invoice_now=False)
+            return self.changes.end_subscription(subscription, prorate=False, invoice_now=False)
         self._drop_schedule(subscription)
-        return self.cancel_at_period_end(subscription, portal=True)
+        return self.subscriptions.cancel_at_period_end(subscription, portal=True)
 
-    @atomic
     def portal_keep(self, subscription: str) -> str:
         """Take back a planned end, whoever planned it."""
         self._check_running(subscription)
         self._drop_schedule(subscription)
-        kept = self.plan_to_end(self.subscriptions[subscription], None)
-        return self.change_subscription(subscription, Change(kept))
+        kept = self.subscriptions.plan_to_end(self.records.subscriptions[subscription], None)
+        return self.changes.change_subscription(subscription, Change(kept))
 
-    @atomic
     def replace_card(self, id: str, card: Card) -> str:
         """Save a card as the one that pays for all of a customer's subscriptions, and return it."""
-        return self._pay_with(id, self.create_card(card))
+        return self._pay_with(id, self.payment_methods.create_card(card))
 
-    @atomic
     def use_debit(self, customer: str, paid: bool = True, seconds: int = SLOW_DEBIT.seconds) -> str:
         """Likewise a bank account, whose bank answers after `seconds` or on `settle_debit`."""
-        return self._pay_with(customer, self.create_debit(debit=Debit(paid, seconds)))
+        return self._pay_with(
+            customer, self.payment_methods.create_debit(debit=Debit(paid, seconds))
+        )
 
     def plans_on_offer(self, subscription: Json, item: Json) -> list[Json]:
         """The prices that an item can have: its own, and the active ones that fit."""
@@ -94,16 +102,17 @@ class Portal(Previews):
             return bool(
                 price["active"]
                 and price["recurring"]
-                and self.products[price["product"]]["active"]
-                and currency in (price["currency"], *self.currency_options.get(price["id"], ()))
+                and self.records.products[price["product"]]["active"]
+                and currency
+                in (price["currency"], *self.records.currency_options.get(price["id"], ()))
                 and objects.is_metered(price) == objects.is_metered(own)
                 and (alone or objects.period_of(price) == objects.period_of(own))
             )
 
-        return [own, *(p for p in self.prices.values() if p["id"] != own["id"] and fits(p))]
+        return [own, *(p for p in self.records.prices.values() if p["id"] != own["id"] and fits(p))]
 
     def _check_running(self, id: str) -> None:
-        if self.subscriptions[id]["status"] in objects.ENDED:
+        if self.records.subscriptions[id]["status"] in objects.ENDED:
             raise Impossible("This subscription has ended.")
 
     def _check_choice(self, subscription: Json, items: list[Json]) -> None:
@@ -118,20 +127,22 @@ class Portal(Previews):
             raise Impossible("A plan can be in a subscription only once.")
 
     def _drop_schedule(self, id: str) -> None:
-        if schedule := self.subscriptions[id]["schedule"]:
-            self.release_schedule(schedule, keep_end=True)
+        if schedule := self.records.subscriptions[id]["schedule"]:
+            self.schedules.release_schedule(schedule, keep_end=True)
 
     def _pay_with(self, id: str, method: str) -> str:
-        self.attach(method, id)
-        self.declining.discard(id)
-        customer, default = self.customers[id], {"default_payment_method": method}
-        self.edit(customer, {"invoice_settings": customer["invoice_settings"] | default})
-        for subscription in self.subscriptions.naming(id):
+        self.payment_methods.attach(method, id)
+        self.records.declining.discard(id)
+        customer, default = self.records.customers[id], {"default_payment_method": method}
+        self.records.edit(customer, {"invoice_settings": customer["invoice_settings"] | default})
+        for subscription in self.records.subscriptions.naming(id):
             if (
                 subscription["default_payment_method"]
                 and subscription["status"] not in objects.ENDED
             ):
-                self.update_subscription(subscription["id"], default_payment_method=method)
+                self.subscriptions.update_subscription(
+                    subscription["id"], default_payment_method=method
+                )
         return method
 
 

@@ -1,32 +1,45 @@
 """The invoice that a subscription will get next, and Stripe's notice of it."""
 
-from billhook.simulator.account.credit_notes import CreditNotes
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
 from billhook.simulator.account.objects import ENDED
-from billhook.simulator.account.records import atomic
+from billhook.simulator.account.records import Records
+from billhook.simulator.account.renewals import Renewals
 from billhook.simulator.account.subscriptions import period_end
 from billhook.simulator.events import Json
 
 _IDLE = (*ENDED, "paused")
 
 
-class Previews(CreditNotes):
-    @atomic
+@dataclass
+class Previews:
+    records: Records
+    renewals: Renewals
+    rehearsal: Callable[[str], "Previews"]
+    """Gives this part of a copy of the account, as one customer sees it."""
+    renewal_notices: set[tuple[str, int]] = field(default_factory=set)
+    """The renewals that were announced, each as its subscription and its time."""
+
     def announce_renewal(self, subscription: str) -> str:
         """Send `invoice.upcoming`, unless the subscription has nothing more to bill."""
-        twin = self.rehearsal(self.subscriptions[subscription]["customer"])
+        self.renewal_notices.add(
+            (subscription, period_end(self.records.subscriptions[subscription]))
+        )
+        twin = self.rehearsal(self.records.subscriptions[subscription]["customer"])
         if invoice := twin.rehearse_renewal(subscription):
-            self.emit("invoice.upcoming", as_preview(invoice, None))
+            self.records.emit("invoice.upcoming", as_preview(invoice, None))
         return subscription
 
     def rehearse_renewal(self, id: str) -> Json | None:
         """On a `rehearsal`, pass the ends of periods until one makes an invoice, and return it."""
-        subscription = self.subscriptions[id]
+        subscription = self.records.subscriptions[id]
         before = subscription["latest_invoice"]
         while subscription["latest_invoice"] == before and subscription["status"] not in _IDLE:
-            with self.dated(period_end(subscription)):
-                self.renew(id, outcome="paid")
+            with self.records.dated(period_end(subscription)):
+                self.renewals.renew(id, outcome="paid")
         made = subscription["latest_invoice"]
-        return self.invoices[made] if made != before else None
+        return self.records.invoices[made] if made != before else None
 
 
 def as_preview(invoice: Json, id: str | None) -> Json:

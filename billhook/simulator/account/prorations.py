@@ -4,14 +4,17 @@ Classic billing credits an item's present price. Flexible billing credits what w
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from billhook.simulator.account import amounts, objects, periods
-from billhook.simulator.account.dunning import Dunning
+from billhook.simulator.account.catalog import Catalog
+from billhook.simulator.account.coupons import Coupons
+from billhook.simulator.account.invoices import Invoices
+from billhook.simulator.account.records import Records
 from billhook.simulator.account.subscriptions import is_flexible
 from billhook.simulator.events import Json
-from billhook.simulator.world import World
 
 
 class Span(NamedTuple):
@@ -28,42 +31,27 @@ class Span(NamedTuple):
         return self._replace(amount=amounts.rounded(self.amount * share), start=start)
 
 
-class Prorations(Dunning):
-    def __init__(self, world: World, id: str | None) -> None:
-        super().__init__(world, id)
-        self._billed: dict[str, tuple[Span, ...]] = {}
-        """For a subscription's id, what was billed for its period, paid or not, less credits."""
+@dataclass
+class Prorations:
+    records: Records
+    catalog: Catalog
+    coupons: Coupons
+    invoices: Invoices
+    billed: dict[str, tuple[Span, ...]] = field(default_factory=dict)
+    """For a subscription's id, what was billed for its period, paid or not, less credits."""
 
-    def _bill(
-        self,
-        subscription: Json,
-        reason: str,
-        share: Fraction | int | None = 1,
-        *args: Any,
-        **kwargs: Any,
-    ) -> Json:
-        invoice = super()._bill(subscription, reason, share, *args, **kwargs)
-        if share is not None:
-            items = {item["id"]: item for item in subscription["items"]["data"]}
-            self._billed[subscription["id"]] = tuple(
-                Span(items[id], _net_amount(line), **line["period"])
-                for line in invoice["lines"]["data"]
-                if (id := objects.item_billed_by(line))
-            )
-        return invoice
-
-    def _prorate_change(self, before: Json, after: Json, since: int, *, debit: bool) -> list[Json]:
+    def prorate_change(self, before: Json, after: Json, since: int, *, debit: bool) -> list[Json]:
         """Credit the items that go and, if asked to `debit`, charge for those that come."""
         old, new = before["items"]["data"], after["items"]["data"] if debit else []
         same = {*map(_what_is_billed, old)} & {*map(_what_is_billed, new)}
         gone = [item for item in old if _what_is_billed(item) not in same]
         come = [item for item in new if _what_is_billed(item) not in same]
-        return self._credit_rest(before, gone, since) + self._debit_rest(after, come, since)
+        return self.credit_rest(before, gone, since) + self.debit_rest(after, come, since)
 
-    def _credit_rest(self, subscription: Json, items: Sequence[Json], since: int) -> list[Json]:
+    def credit_rest(self, subscription: Json, items: Sequence[Json], since: int) -> list[Json]:
         """Make, and return, invoice items that give back the items' unused time."""
-        ids, billed = {item["id"] for item in items}, self._billed.get(subscription["id"], ())
-        self._billed[subscription["id"]] = tuple(b for b in billed if b.item["id"] not in ids)
+        ids, billed = {item["id"] for item in items}, self.billed.get(subscription["id"], ())
+        self.billed[subscription["id"]] = tuple(b for b in billed if b.item["id"] not in ids)
         if is_flexible(subscription):
             unused = [
                 b.rest(since) for b in billed if b.item["id"] in ids and b.amount and since < b.end
@@ -72,10 +60,10 @@ class Prorations(Dunning):
             unused = self._at_present_prices(subscription, items, since)
         return [self._prorate(subscription, span, -1) for span in unused]
 
-    def _debit_rest(self, subscription: Json, items: Sequence[Json], since: int) -> list[Json]:
+    def debit_rest(self, subscription: Json, items: Sequence[Json], since: int) -> list[Json]:
         """Make, and return, invoice items that charge for the rest of the items' periods."""
         id, spans = subscription["id"], self._at_present_prices(subscription, items, since)
-        self._billed[id] = (*self._billed.get(id, ()), *spans)
+        self.billed[id] = (*self.billed.get(id, ()), *spans)
         return [self._prorate(subscription, span, 1) for span in spans]
 
     def _at_present_prices(
@@ -86,12 +74,12 @@ class Prorations(Dunning):
         currency, anchor = subscription["currency"], subscription["billing_cycle_anchor"]
         rows = {
             item["id"]: amounts.Row(
-                self.unit_amount(item["price"], currency) * item.get("quantity", 0),
+                self.catalog.unit_amount(item["price"], currency) * item.get("quantity", 0),
                 item["price"]["product"],
             )
             for item in subscription["items"]["data"]
         }
-        coupons = self._coupons_of(self._running_at(subscription["discounts"], since))
+        coupons = self.coupons.coupons_of(self.coupons.running_at(subscription["discounts"], since))
         amounts.take_off([each for each in coupons if each["duration"] != "once"], [*rows.values()])
         spans = []
         for item in items:
@@ -106,8 +94,8 @@ class Prorations(Dunning):
         """Make a span's invoice item. Its amount is discounted already, so it takes no discount."""
         item, price, currency = span.item, span.item["price"], subscription["currency"]
         details = {"subscription": subscription["id"], "subscription_item": item["id"]}
-        name = self.products[price["product"]]["name"]
-        id = self.create_invoice_item(
+        name = self.records.products[price["product"]]["name"]
+        id = self.invoices.create_invoice_item(
             subscription["customer"],
             sign * span.amount,
             currency,
@@ -115,12 +103,21 @@ class Prorations(Dunning):
             discountable=False,
             parent={"type": "subscription_details", "subscription_details": details},
             period={"start": span.start, "end": span.end},
-            pricing=objects.pricing(price, self.unit_amount(price, currency)),
+            pricing=objects.pricing(price, self.catalog.unit_amount(price, currency)),
             proration=True,
             quantity=item["quantity"],
             tax_rates=item["tax_rates"],
         )
-        return self.invoice_items[id]
+        return self.records.invoice_items[id]
+
+    def note_billed(self, subscription: Json, invoice: Json) -> None:
+        """Remember the lines of an invoice for a new period, in place of the last period's."""
+        items = {item["id"]: item for item in subscription["items"]["data"]}
+        self.billed[subscription["id"]] = tuple(
+            Span(items[id], _net_amount(line), **line["period"])
+            for line in invoice["lines"]["data"]
+            if (id := objects.item_billed_by(line))
+        )
 
 
 def _net_amount(line: Json) -> int:

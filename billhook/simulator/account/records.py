@@ -1,23 +1,25 @@
-"""One account's objects, its events and its time."""
+"""One account's settings, objects, events and time."""
 
 import copy
-import functools
 import pickle
 from bisect import insort
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from operator import attrgetter
-from typing import Concatenate, ParamSpec, Self, TypeVar, cast
+from typing import Literal, Self, TypeVar, cast
 
 from billhook.simulator.account import objects
+from billhook.simulator.account.cards import Outcome
+from billhook.simulator.account.periods import DAY
 from billhook.simulator.account.table import Table
 from billhook.simulator.events import Event, Json, encode
 from billhook.simulator.world import World
 
-P = ParamSpec("P")
 T = TypeVar("T")
-R = TypeVar("R", bound="Records")
+
+AfterRetries = Literal["canceled", "past_due", "unpaid"]
+BillingMode = Literal["classic", "flexible"]
 
 TABLES = {
     "billing_portal.session": "portal_sessions",
@@ -69,17 +71,6 @@ class TooOften(Impossible):
     """One object has been changed more often than Stripe allows."""
 
 
-def atomic(method: Callable[Concatenate[R, P], T]) -> Callable[Concatenate[R, P], T]:
-    """Run a method under the world's lock, so that no read sees half of a change."""
-
-    @functools.wraps(method)
-    def locked(self: R, /, *args: P.args, **kwargs: P.kwargs) -> T:
-        with self.world.lock:
-            return method(self, *args, **kwargs)
-
-    return locked
-
-
 @dataclass
 class Lag:
     """An earlier state of the account, and how many more reads will see it."""
@@ -95,6 +86,20 @@ class Records:
         self.world = world
         self.context: str | None = None
         """If set, new events carry it as their `context`."""
+        self.after_retries: AfterRetries = "canceled"
+        """A subscription's status when Stripe's last retry fails."""
+        self.billing_mode: BillingMode = "flexible"
+        """That of new subscriptions which ask for none."""
+        self.draft_seconds = 0
+        """How long a renewal is a draft before its card is charged. In Stripe, 1 to 72 hours."""
+        self.renewal_notice = 7 * DAY
+        """How long before a renewal `invoice.upcoming` comes."""
+        self.managed_payments_by_default = False
+        """Whether Stripe is the merchant of record unless a session says otherwise."""
+        self.declining: set[str] = set()
+        """The customers whose saved cards fail, whichever they are."""
+        self.next_outcomes: dict[str, Outcome] = {}
+        """For a subscription's id, how the payment of its next renewal ends, whatever its card."""
         # Embedded lists are stored whole, and cut short only when shown.
         self.charges = Table()
         self.coupons = Table()
@@ -122,60 +127,62 @@ class Records:
         self.test_clocks = Table()
         self.currency_options: dict[str, Json] = {}
         """For a price's id, its amounts in other currencies."""
+        self.line_rates: dict[str, list[Json]] = {}
+        """The tax rates of those lines that have their own, which Stripe does not show."""
         self.entitlements: dict[str, list[Json]] = {}
         self.deleted_listings: dict[str, str] = {}
         # Ordered by `created`, which differs from insertion when a test turns the clock back.
         self.timeline: list[Event] = []
         self.events_by_id: dict[str, Event] = {}
         self._lags: list[Lag] = []
-        self._seconds_ahead = 0
+        self.seconds_ahead = 0
         self._moment: int | None = None
 
     def table(self, kind: str) -> Table:
         table: Table = getattr(self, TABLES[kind])
         return table
 
-    @atomic
     def add(self, obj: Json) -> str:
         """Store an object without an event, and return its id."""
-        return self.table(obj["object"]).put(obj)
+        with self.world.lock:
+            return self.table(obj["object"]).put(obj)
 
     def owned_by(self, customer: str, table: Table) -> list[Json]:
         return table.naming(customer)
 
-    @atomic
     def emit(
         self, type: str, obj: Json, previous: Json | None = None, *, thin_only: bool = False
     ) -> Event:
         """Announce `obj` as it is now. `previous` holds the old values of changed fields."""
-        data = {"object": objects.shown(obj)}
-        if previous:
-            data["previous_attributes"] = objects.shown(previous)
-        event = Event(
-            id=self.world.new_id("evt"),
-            type=type,
-            created=self.world.now(),
-            account=self.id,
-            object_id=None if obj.get("object") == "application" else obj.get("id"),
-            thin_id=self.world.new_id("evt" if self.world.livemode else "evt_test", 46),
-            livemode=self.world.livemode,
-            object_type=obj.get("object", type.rpartition(".")[0]),
-            data=encode(data),
-            context=self.context,
-            thin_only=thin_only,
-        )
-        self.world.events.append(event)
-        insort(self.timeline, event, key=attrgetter("created"))
-        self.events_by_id[event.id] = self.events_by_id[event.thin_id] = event
-        return event
+        with self.world.lock:
+            data = {"object": objects.shown(obj)}
+            if previous:
+                data["previous_attributes"] = objects.shown(previous)
+            event = Event(
+                id=self.world.new_id("evt"),
+                type=type,
+                created=self.world.now(),
+                account=self.id,
+                object_id=None if obj.get("object") == "application" else obj.get("id"),
+                thin_id=self.world.new_id("evt" if self.world.livemode else "evt_test", 46),
+                livemode=self.world.livemode,
+                object_type=obj.get("object", type.rpartition(".")[0]),
+                data=encode(data),
+                context=self.context,
+                thin_only=thin_only,
+            )
+            self.world.events.append(event)
+            insort(self.timeline, event, key=attrgetter("created"))
+            self.events_by_id[event.id] = self.events_by_id[event.thin_id] = event
+            return event
 
     def now(self, customer: str | None = None) -> int:
         """The time by which objects are dated: that of the customer's test clock, if any."""
         if self._moment is not None:
             return self._moment
-        if clock := self._test_clock_of(customer):
+        if clock := self.test_clock_of(customer):
             return int(self.test_clocks[clock]["frozen_time"])
-        return self.world.now() + self._seconds_ahead
+        return self.world.now() + self.seconds_ahead
 
     @contextmanager
     def dated(self, moment: int | None) -> Iterator[None]:
@@ -188,26 +195,22 @@ class Records:
             finally:
                 self._moment = outer
 
-    @atomic
     def lag(self, matching: str = "", reads: int = 1) -> Lag:
         """Have the next reads whose URL holds `matching` see the objects as they are now.
 
         Call it just before the change that those reads shall miss. Events never lag.
         """
-        names = (*TABLES.values(), "currency_options", "entitlements", "deleted_listings")
-        past = copy.copy(self)
-        held = {name: vars(self)[name] for name in names}
-        vars(past).update(dict.fromkeys(held, Table()))
-        vars(past).update(_copied({name: each for name, each in held.items() if each}))
-        self._lags.append(lag := Lag(past, matching, reads))
-        return lag
+        with self.world.lock:
+            names = (*TABLES.values(), "currency_options", "entitlements", "deleted_listings")
+            past = copy.copy(self)
+            held = {name: vars(self)[name] for name in names}
+            vars(past).update(dict.fromkeys(held, Table()))
+            vars(past).update(_copied({name: each for name, each in held.items() if each}))
+            self._lags.append(lag := Lag(past, matching, reads))
+            return lag
 
-    @atomic
-    def rehearsal(self, customer: str | None) -> Self:
-        """A copy of the account as one customer sees it, on which to try something out.
-
-        A preview is the real change made here, so the two cannot disagree.
-        """
+    def _copy_for(self, customer: str | None) -> Self:
+        """The records as one customer sees them, in a copy whose events go nowhere."""
         twin = copy.copy(self)
         twin.world, twin.timeline, twin.events_by_id = self.world.aside(), [], {}
         for name, value in vars(twin).items():
@@ -231,24 +234,24 @@ class Records:
                 return lag.past
         return self
 
-    def _emit_routine(self, type: str, obj: Json) -> None:
+    def emit_routine(self, type: str, obj: Json) -> None:
         """Announce a step of every ordinary sale, if the world is set to make those events."""
         if self.world.every_event:
             self.emit(type, obj)
 
-    @atomic
     def edit(self, obj: Json, fields: Json, topic: str | None = None) -> str:
         """Set fields that nothing else depends on. If any differs, announce `TOPIC.updated`."""
-        if any(obj.get(name) != value for name, value in fields.items()):
-            self._change(f"{topic or obj['object']}.updated", obj, **fields)
+        with self.world.lock:
+            if any(obj.get(name) != value for name, value in fields.items()):
+                self.change(f"{topic or obj['object']}.updated", obj, **fields)
         return str(obj["id"])
 
-    def _change(self, type: str, obj: Json, /, **fields: object) -> None:
+    def change(self, type: str, obj: Json, /, **fields: object) -> None:
         previous = {name: obj.get(name) for name in fields if obj.get(name) != fields[name]}
         obj.update(fields)
         self.emit(type, obj, previous)
 
-    def _test_clock_of(self, customer: str | None) -> str | None:
+    def test_clock_of(self, customer: str | None) -> str | None:
         return self.customers[customer].get("test_clock") if customer else None
 
 

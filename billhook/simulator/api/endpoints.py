@@ -4,10 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
+from billhook.simulator.api.call import Call
 from billhook.simulator.api.event_log import check_types
+from billhook.simulator.errors import ApiError, no_such
 from billhook.simulator.events import Event, Json, rfc3339
 from billhook.simulator.faults import Faults
-from billhook.simulator.wire import ApiError, Call, no_such
 from billhook.simulator.world import World
 
 MAX_ENDPOINTS = 16

@@ -13,8 +13,9 @@ import stripe
 import stripe.events
 
 from billhook.simulator.account.periods import DAY
+from billhook.simulator.api.call import Call
+from billhook.simulator.errors import ApiError, no_such
 from billhook.simulator.events import Event, Json
-from billhook.simulator.wire import ApiError, Call, no_such
 
 RETENTION = 30 * DAY
 MAX_TYPES = 20

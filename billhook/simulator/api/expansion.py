@@ -6,8 +6,9 @@ from typing import Any
 from billhook.simulator.account import objects
 from billhook.simulator.account.records import Records
 from billhook.simulator.api import keys
+from billhook.simulator.api.call import Call
+from billhook.simulator.errors import ApiError
 from billhook.simulator.events import Json
-from billhook.simulator.wire import ApiError, Call
 
 MAX_SEGMENTS = 4
 

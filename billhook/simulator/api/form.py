@@ -4,9 +4,8 @@ import re
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
-from billhook.simulator.api.parameters import missing, not_simulated
+from billhook.simulator.errors import ApiError, missing, not_simulated
 from billhook.simulator.events import Json
-from billhook.simulator.wire import ApiError
 
 MAX_AMOUNT = 99_999_999
 MAX_QUANTITY = 999_999

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from billhook.simulator.account.periods import DAY
-from billhook.simulator.wire import ApiError, Call
+from billhook.simulator.api.call import Call
+from billhook.simulator.errors import ApiError
 
 MAX_LENGTH = 255
 KEPT_FOR = DAY

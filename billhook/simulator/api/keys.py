@@ -1,6 +1,6 @@
 """API keys, and what a restricted one may do."""
 
-from billhook.simulator.wire import ApiError
+from billhook.simulator.errors import ApiError
 
 # The permission for each kind of object, and the paths that it covers.
 _COVERS = {

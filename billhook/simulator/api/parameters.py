@@ -10,8 +10,8 @@ from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import stripe
 
+from billhook.simulator.errors import ApiError, missing, not_simulated
 from billhook.simulator.events import Json
-from billhook.simulator.wire import ApiError
 
 NEVER_PLAYED = frozenset({
     # Connect's share of a payment, and whose payment it is.
@@ -70,16 +70,6 @@ def refuse_unplayed(given: Any, paths: Collection[str], path: str = "", param: s
             if name in NEVER_PLAYED or path + name in paths:
                 raise not_simulated(_within(param, name))
             refuse_unplayed(value, paths, f"{path}{name}.", _within(param, name))
-
-
-def not_simulated(param: str, how: str = "") -> ApiError:
-    what = f"{param} {how}".strip()
-    message = f"Stripe accepts {what}, but that affects what is paid and is not simulated."
-    return ApiError(400, message, param=param)
-
-
-def missing(param: str) -> ApiError:
-    return ApiError(400, f"Missing required param: {param}.", code="parameter_missing", param=param)
 
 
 def _asks_nothing(value: object) -> bool:

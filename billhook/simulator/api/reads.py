@@ -7,9 +7,10 @@ from typing import Any
 from billhook.simulator.account.subscriptions import period_end
 from billhook.simulator.account.table import references
 from billhook.simulator.api import search
+from billhook.simulator.api.call import Call
 from billhook.simulator.api.expansion import expanded
+from billhook.simulator.errors import ApiError, no_such
 from billhook.simulator.events import Json
-from billhook.simulator.wire import ApiError, Call, no_such
 
 PAGING = ("limit", "starting_after", "expand")
 MAX_LOOKUP_KEYS = 10

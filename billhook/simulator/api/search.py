@@ -3,9 +3,10 @@
 import math
 import re
 
+from billhook.simulator.api.call import Call
 from billhook.simulator.api.expansion import expanded
+from billhook.simulator.errors import ApiError
 from billhook.simulator.events import Json
-from billhook.simulator.wire import ApiError, Call
 
 LAG_SECONDS = 60
 """How long a new customer is missing from a search."""

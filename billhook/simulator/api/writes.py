@@ -6,11 +6,12 @@ from typing import TypeVar
 
 from billhook.simulator.account.records import Declined, Impossible, TooOften
 from billhook.simulator.api import parameters
+from billhook.simulator.api.call import Call
 from billhook.simulator.api.expansion import check_paths, expanded
 from billhook.simulator.api.form import Form
+from billhook.simulator.errors import ApiError, too_many
 from billhook.simulator.events import API_VERSION, Json
-from billhook.simulator.faults import too_many
-from billhook.simulator.wire import ApiError, Call, accept
+from billhook.simulator.wire import accept
 
 Write = TypeVar("Write", bound=Callable[..., str | Json])
 

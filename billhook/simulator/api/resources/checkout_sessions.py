@@ -4,11 +4,12 @@ from billhook.simulator.account import objects
 from billhook.simulator.account.checkouts import Terms
 from billhook.simulator.account.periods import DAY, HOUR
 from billhook.simulator.account.subscriptions import Start
+from billhook.simulator.api.call import Call
 from billhook.simulator.api.form import MAX_QUANTITY, Form
 from billhook.simulator.api.resources import coupons, prices, subscriptions, tax_rates
 from billhook.simulator.api.writes import Writes
+from billhook.simulator.errors import ApiError
 from billhook.simulator.events import Json
-from billhook.simulator.wire import ApiError, Call
 
 writes = Writes("checkout.session")
 

@@ -3,10 +3,10 @@
 from fractions import Fraction
 
 from billhook.simulator.account import amounts
+from billhook.simulator.api.call import Call
 from billhook.simulator.api.form import MAX_QUANTITY, Form
 from billhook.simulator.api.writes import Writes
 from billhook.simulator.events import Json
-from billhook.simulator.wire import Call
 
 writes = Writes("credit_note")
 

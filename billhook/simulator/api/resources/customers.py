@@ -3,11 +3,11 @@
 from billhook.simulator.account import cards
 from billhook.simulator.account.payment_methods import decline_of
 from billhook.simulator.account.records import Declined
+from billhook.simulator.api.call import Call
 from billhook.simulator.api.form import MAX_AMOUNT, Form
 from billhook.simulator.api.resources import payment_methods
 from billhook.simulator.api.writes import Writes
 from billhook.simulator.events import Json
-from billhook.simulator.wire import Call
 
 writes = Writes("customer")
 

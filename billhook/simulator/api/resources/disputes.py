@@ -1,10 +1,10 @@
 """Disputes. As in a sandbox, the words `winning_evidence` and `losing_evidence` decide one."""
 
 from billhook.simulator.account.records import Impossible
+from billhook.simulator.api.call import Call
 from billhook.simulator.api.form import Form
 from billhook.simulator.api.writes import Writes
 from billhook.simulator.events import Json
-from billhook.simulator.wire import Call
 
 writes = Writes("dispute")
 

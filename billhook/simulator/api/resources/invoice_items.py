@@ -1,11 +1,11 @@
 """Invoice items: one-off charges and credits."""
 
 from billhook.simulator.account import objects
+from billhook.simulator.api.call import Call
 from billhook.simulator.api.form import MAX_AMOUNT, MAX_QUANTITY, Form
 from billhook.simulator.api.resources import prices, tax_rates
 from billhook.simulator.api.writes import Writes, deleted
 from billhook.simulator.events import Json
-from billhook.simulator.wire import Call
 
 writes = Writes("invoiceitem")
 

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 from billhook.simulator.account.objects import ENDED
 from billhook.simulator.account.previews import as_preview
+from billhook.simulator.api.call import Call
 from billhook.simulator.api.expansion import expanded
 from billhook.simulator.api.form import Form
-from billhook.simulator.api.parameters import not_simulated
 from billhook.simulator.api.resources import subscription_schedules, subscriptions
 from billhook.simulator.api.writes import Writes
+from billhook.simulator.errors import ApiError, not_simulated
 from billhook.simulator.events import Json
-from billhook.simulator.wire import ApiError, Call
 
 writes = Writes("invoice")
 

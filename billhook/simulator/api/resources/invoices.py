@@ -4,11 +4,11 @@ from billhook.simulator.account import objects
 from billhook.simulator.account.changes import NO_CARD
 from billhook.simulator.account.periods import DAY
 from billhook.simulator.account.records import Declined, Impossible
+from billhook.simulator.api.call import Call
 from billhook.simulator.api.form import Form
 from billhook.simulator.api.resources import coupons, payment_methods, tax_rates
 from billhook.simulator.api.writes import Writes, deleted
 from billhook.simulator.events import Json
-from billhook.simulator.wire import Call
 
 writes = Writes("invoice")
 

@@ -4,12 +4,12 @@ from billhook.simulator.account import cards
 from billhook.simulator.account.cards import Outcome
 from billhook.simulator.account.payment_methods import decline_of
 from billhook.simulator.account.records import Declined, Impossible
+from billhook.simulator.api.call import Call
 from billhook.simulator.api.form import Form
-from billhook.simulator.api.parameters import missing
 from billhook.simulator.api.resources import payment_methods
 from billhook.simulator.api.writes import Writes
+from billhook.simulator.errors import missing
 from billhook.simulator.events import Json
-from billhook.simulator.wire import Call
 
 writes = Writes("payment_intent")
 

@@ -2,10 +2,11 @@
 
 from billhook.simulator.account import cards
 from billhook.simulator.account.records import Declined, Impossible
+from billhook.simulator.api.call import Call
 from billhook.simulator.api.form import Form
 from billhook.simulator.api.writes import Writes
+from billhook.simulator.errors import no_such
 from billhook.simulator.events import Json
-from billhook.simulator.wire import Call, no_such
 
 writes = Writes("payment_method")
 

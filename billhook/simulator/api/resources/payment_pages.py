@@ -1,11 +1,11 @@
 """The calls behind Checkout's own page. No SDK has them, but Stripe CLI's fixtures use them."""
 
 from billhook.simulator.account.records import Declined
+from billhook.simulator.api.call import Call
 from billhook.simulator.api.form import Form
 from billhook.simulator.api.resources import payment_methods
 from billhook.simulator.api.writes import refusing
 from billhook.simulator.events import Json
-from billhook.simulator.wire import Call
 
 
 def retrieve(call: Call, id: str) -> Json:

@@ -1,10 +1,11 @@
 """Plans: the older view of recurring prices."""
 
+from billhook.simulator.api.call import Call
 from billhook.simulator.api.form import Form
 from billhook.simulator.api.resources import prices
 from billhook.simulator.api.writes import Writes, deleted
+from billhook.simulator.errors import no_such
 from billhook.simulator.events import Json
-from billhook.simulator.wire import Call, no_such
 
 writes = Writes("plan")
 

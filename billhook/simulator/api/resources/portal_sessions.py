@@ -1,9 +1,9 @@
 """Sessions of the customer portal."""
 
 from billhook.simulator.account.objects import ENDED
+from billhook.simulator.api.call import Call
 from billhook.simulator.api.form import Form
 from billhook.simulator.api.writes import Writes
-from billhook.simulator.wire import Call
 
 writes = Writes("billing_portal.session")
 

@@ -1,10 +1,10 @@
 """Prices, also those that another call makes on the way."""
 
 from billhook.simulator.account import objects, periods
+from billhook.simulator.api.call import Call
 from billhook.simulator.api.form import Form
 from billhook.simulator.api.writes import Writes
 from billhook.simulator.events import Json
-from billhook.simulator.wire import Call
 
 writes = Writes("price")
 

@@ -1,11 +1,11 @@
 """Products."""
 
 from billhook.simulator.account.records import Impossible
+from billhook.simulator.api.call import Call
 from billhook.simulator.api.form import Form
 from billhook.simulator.api.resources import prices
 from billhook.simulator.api.writes import Writes, deleted
 from billhook.simulator.events import Json
-from billhook.simulator.wire import Call
 
 writes = Writes("product")
 

@@ -1,8 +1,8 @@
 """Promotion codes: what a buyer types to get a coupon."""
 
+from billhook.simulator.api.call import Call
 from billhook.simulator.api.form import Form
 from billhook.simulator.api.writes import Writes
-from billhook.simulator.wire import Call
 
 writes = Writes("promotion_code")
 

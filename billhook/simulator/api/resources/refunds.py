@@ -1,9 +1,9 @@
 """Refunds."""
 
 from billhook.simulator.account.records import Impossible
+from billhook.simulator.api.call import Call
 from billhook.simulator.api.form import Form
 from billhook.simulator.api.writes import Writes
-from billhook.simulator.wire import Call
 
 writes = Writes("refund")
 

@@ -1,12 +1,12 @@
 """SetupIntents."""
 
 from billhook.simulator.account.records import Impossible
+from billhook.simulator.api.call import Call
 from billhook.simulator.api.form import Form
-from billhook.simulator.api.parameters import missing
 from billhook.simulator.api.resources import payment_methods
 from billhook.simulator.api.writes import Writes
+from billhook.simulator.errors import missing
 from billhook.simulator.events import Json
-from billhook.simulator.wire import Call
 
 writes = Writes("setup_intent")
 

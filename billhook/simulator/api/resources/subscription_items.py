@@ -1,11 +1,12 @@
 """A subscription's items, changed one at a time."""
 
+from billhook.simulator.api.call import Call
 from billhook.simulator.api.expansion import expanded
 from billhook.simulator.api.form import Form
 from billhook.simulator.api.resources import subscriptions
 from billhook.simulator.api.writes import Writes, deleted
+from billhook.simulator.errors import no_such
 from billhook.simulator.events import Json
-from billhook.simulator.wire import Call, no_such
 
 writes = Writes("item")
 

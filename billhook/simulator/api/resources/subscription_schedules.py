@@ -1,9 +1,10 @@
 """Subscription schedules, made from a running subscription."""
 
 from billhook.simulator.account import objects, periods
-from billhook.simulator.account.schedules import MAX_PHASES, phase_item
+from billhook.simulator.account.phases import phase_item
+from billhook.simulator.account.schedules import MAX_PHASES
+from billhook.simulator.api.call import Call
 from billhook.simulator.api.form import Form
-from billhook.simulator.api.parameters import not_simulated
 from billhook.simulator.api.resources import (
     coupons,
     payment_methods,
@@ -12,8 +13,8 @@ from billhook.simulator.api.resources import (
     tax_rates,
 )
 from billhook.simulator.api.writes import Writes
+from billhook.simulator.errors import not_simulated
 from billhook.simulator.events import Json
-from billhook.simulator.wire import Call
 
 writes = Writes("subscription_schedule")
 

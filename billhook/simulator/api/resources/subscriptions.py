@@ -6,12 +6,12 @@ from billhook.simulator.account.objects import ENDED
 from billhook.simulator.account.periods import DAY
 from billhook.simulator.account.records import Impossible
 from billhook.simulator.account.subscriptions import Start, period_end
+from billhook.simulator.api.call import Call
 from billhook.simulator.api.form import MAX_QUANTITY, Form
-from billhook.simulator.api.parameters import not_simulated
 from billhook.simulator.api.resources import coupons, payment_methods, prices, tax_rates
 from billhook.simulator.api.writes import Writes
+from billhook.simulator.errors import no_such, not_simulated
 from billhook.simulator.events import Json
-from billhook.simulator.wire import Call, no_such
 
 writes = Writes("subscription")
 

@@ -1,10 +1,10 @@
 """Tax rates, and the parameters by which other calls ask for tax."""
 
 from billhook.simulator.account import objects
+from billhook.simulator.api.call import Call
 from billhook.simulator.api.form import Form
 from billhook.simulator.api.writes import Writes
 from billhook.simulator.events import Json
-from billhook.simulator.wire import Call
 
 writes = Writes("tax_rate")
 

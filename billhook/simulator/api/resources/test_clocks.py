@@ -1,9 +1,9 @@
 """Test clocks, which have finished advancing by the time they answer."""
 
+from billhook.simulator.api.call import Call
 from billhook.simulator.api.form import Form
 from billhook.simulator.api.writes import Writes, deleted
 from billhook.simulator.events import Json
-from billhook.simulator.wire import Call
 
 writes = Writes("test_helpers.test_clock")
 
