@@ -15,7 +15,7 @@ from billhook.simulator.events import Json
 
 NEVER_PLAYED = frozenset({
     # Connect's share of a payment, and whose payment it is.
-    "application_fee_amount", "application_fee_percent", "customer_account", "managed_payments",
+    "application_fee_amount", "application_fee_percent", "customer_account",
     "on_behalf_of", "refund_application_fee", "reverse_transfer", "transfer_data",
     # Prices that are not so much a unit.
     "amount_decimal", "custom_unit_amount", "quantity_decimal", "tiers", "tiers_mode",
