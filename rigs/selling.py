@@ -15,7 +15,7 @@ from billhook.simulator import SimulatedStripe
 from rigs.simulation.pipeline import Pipeline
 from rigs.simulation.scheduler import Worker
 
-Answer = tuple[bytes, int, Mapping[str, str]]
+Answer = tuple[Any, int, Mapping[str, str]]
 Around = Callable[[str, str, Callable[[], Answer]], Answer]
 
 

@@ -36,11 +36,12 @@ def standing_of(buyer: Buyer, subscription: Subscription) -> Standing:
     since = next(((each.created_at - owners.SESSION_LIFETIME).timestamp() for each in paid), 0)
     undone = (e for e in charges if e.created >= since and (e.disputed or e.amount_refunded))
     for intent_id in filter(None, {id_of(each.payment_intent) for each in undone}):
-        paid_ids, after = together(
-            partial(_invoices_paid_by, buyer, intent_id), partial(_after_sale, buyer, intent_id)
+        paid_ids, returned = together(
+            partial(_invoices_paid_by, buyer, intent_id),
+            partial(_refunds_and_disputes, buyer, intent_id),
         )
         for id in invoices.keys() & paid_ids:
-            invoices[id] = sales.with_after_sale(invoices[id], invoices[id], after)
+            invoices[id] = sales.with_refunds_and_disputes(invoices[id], invoices[id], returned)
     before = stored_row(buyer.billing, SubscriptionRow, api.account, subscription.id)
     fresh = subscriptions.row_for(
         translate.subscription(subscription, buyer.key, buyer.now), before
@@ -56,13 +57,13 @@ def is_session_kept(buyer: Buyer, session: stripe.Session) -> bool:
         return is_invoice_kept(buyer, api.get(api.v1.invoices, invoice_id, stripe.Invoice))
     if not (intent_id := id_of(session.payment_intent)):
         return is_complete
-    intent, after = together(
+    intent, returned = together(
         partial(api.get, api.v1.payment_intents, intent_id, stripe.PaymentIntent),
-        partial(_after_sale, buyer, intent_id),
+        partial(_refunds_and_disputes, buyer, intent_id),
     )
     if intent.status == "succeeded":
         order = translate.intent_order(intent, buyer.key, buyer.now)
-        return access.is_kept(sales.with_after_sale(order, None, after))
+        return access.is_kept(sales.with_refunds_and_disputes(order, None, returned))
     return intent.status in SUBMITTED or (is_complete and intent.status == "requires_action")
 
 
@@ -73,7 +74,7 @@ def is_invoice_kept(buyer: Buyer, invoice: stripe.Invoice) -> bool:
         return invoice.status == "open" and any(each.status in SUBMITTED for each in intents)
     row = translate.invoice(invoice, buyer.now)
     for intent in intents:
-        row = sales.with_after_sale(row, row, _after_sale(buyer, intent.id))
+        row = sales.with_refunds_and_disputes(row, row, _refunds_and_disputes(buyer, intent.id))
     return access.is_kept(row)
 
 
@@ -90,13 +91,13 @@ def _invoices_paid_by(buyer: Buyer, intent_id: str) -> set[str]:
     return {id_of(each.invoice) for each in found}
 
 
-def _after_sale(buyer: Buyer, intent_id: str) -> sales.AfterSale:
+def _refunds_and_disputes(buyer: Buyer, intent_id: str) -> sales.RefundsAndDisputes:
     api = buyer.api
     refunds, disputes = together(
         partial(api.all, api.v1.refunds.list, stripe.Refund, payment_intent=intent_id),
         partial(api.all, api.v1.disputes.list, stripe.Dispute, payment_intent=intent_id),
     )
-    return sales.AfterSale(
+    return sales.RefundsAndDisputes(
         [translate.refund(each, intent_id) for each in refunds],
         [translate.dispute(each, intent_id) for each in disputes],
     )
