@@ -30,11 +30,11 @@ class Claim(Struct, frozen=True, kw_only=True, omit_defaults=True):
     checksum: int | None = None
     """Of a subscription's terms, or of a customer's metadata or features."""
     metadata_unchanged: bool = field(default=False, name="is_idle")
-    """An event about a customer that has no news of its metadata, which is all that matters."""
+    """The event is about a customer, of which only a change of metadata matters."""
     is_signup: bool = False
     """A subscription that is new and has no metadata, so its Checkout probably names its user."""
     is_paid_signup: bool = False
-    """One that is new and paid for, as Checkout makes them."""
+    """A subscription that is new and paid for, as Checkout makes them."""
     renewed_at: Count | None = None
     """Set if the event looks like an ordinary renewal's: about when that took place."""
     renews_at: Count | None = None

@@ -53,7 +53,7 @@ class Link(Struct, frozen=True, kw_only=True):
 
 
 class AnnouncedChanges(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """The moments of a subscription's life that are not to be announced again."""
+    """The lifecycle changes of a subscription that are not to be announced again."""
 
     started: bool = False
     endings: tuple[datetime, ...] = ()
@@ -61,6 +61,8 @@ class AnnouncedChanges(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 
 class SubscriptionRow(Subscription, frozen=True, kw_only=True):
+    """A subscription, with what billhook has learned and announced of it."""
+
     revision: int = 0
     """Says which fields the release that wrote it knew: see `revisions`."""
     checkout_user_id: str | None = None
@@ -87,6 +89,8 @@ class SubscriptionRow(Subscription, frozen=True, kw_only=True):
 
 
 class OrderRow(Order, frozen=True, kw_only=True):
+    """An order, with what billhook has counted and announced of it."""
+
     announced: tuple[str, ...] = ()
     """The facts never to announce again."""
     amount_captured: int | None = None
@@ -119,6 +123,8 @@ class OrderRow(Order, frozen=True, kw_only=True):
 
 
 class InvoiceRow(Invoice, frozen=True, kw_only=True):
+    """An invoice, with what billhook has counted and announced of it."""
+
     announced: tuple[str, ...] = ()
     """The facts never to announce again."""
     credit_announced: int | None = None
@@ -130,7 +136,7 @@ class InvoiceRow(Invoice, frozen=True, kw_only=True):
     line_items: tuple[LineItem, ...] = ()
     """The lines of one-time prices, unless an order has them too."""
     has_keys: bool = False
-    """Their lookup keys were looked for."""
+    """The lookup keys of `line_items` were looked for."""
     is_counted: bool = False
     erased: bool = False
 
@@ -195,25 +201,28 @@ class AccessRow(Struct, frozen=True, kw_only=True):
 
 
 class UserRow(AccessRow, frozen=True, kw_only=True):
-    """Every commit that flips `active` announces that, so it is also what was last announced."""
+    """All that gives one user access, so that an access check is one read.
+
+    Every commit that flips `active` announces that, so `active` is also what was last announced.
+    """
 
     customer_ids: tuple[str, ...]
     """Every customer whose subscriptions or orders are or were this user's."""
     customers: dict[str, datetime] = {}
-    """Those that still are and exist, each with when the user last bought through it."""
+    """The customers that are still the user's, each with when the user last bought through it."""
     features_by_customer: dict[str, tuple[str, ...]] = {}
     funding: dict[str, Funding] = {}
     """By subscription, also of those that ended lately. One without any counts as paid."""
     order_ids: tuple[str, ...] = ()
     """The sales of a lifetime price, whether or not they give access now."""
     order_customers: dict[str, str] = {}
-    """The customer of each of those that has one."""
+    """The customer of each of those sales that has one."""
     announced: bool = False
-    """Whether a change has told of its access or subscriptions."""
+    """Whether any change about the user's access or subscriptions was announced."""
     erased_at: datetime | None = None
     """When an earlier user with this id was erased."""
     first_version: int = 1
-    """The versions go on from that user's."""
+    """The first version of this row, which is above the erased user's last."""
     settings: str = ""
     """The `Policy.access_settings` under which its plans, purchases and features were derived."""
 
@@ -231,13 +240,15 @@ class UserRow(AccessRow, frozen=True, kw_only=True):
 
 
 class CustomerRow(AccessRow, frozen=True, kw_only=True):
+    """A Stripe customer's live subscriptions, and who its user is. Its version fences a sync."""
+
     synced_at: datetime | None = None
     """When the fetch behind this row began. None until a first sync has committed all its steps."""
     fetch_ended_at: datetime | None = None
     live_only: bool = False
     """That fetch left out the subscriptions that have ended."""
     unread_ids: tuple[str, ...] = ()
-    """The subscriptions that it could not decode, or whose Checkout it is still waiting for."""
+    """The subscriptions that could not be decoded, or whose Checkout is still awaited."""
     metadata_user_id: str | None = None
     metadata_checksum: int | None = None
     deleted: bool = False
@@ -266,7 +277,7 @@ class CustomerRow(AccessRow, frozen=True, kw_only=True):
 
     @property
     def user_ids(self) -> set[str]:
-        """That user, and those of its live subscriptions."""
+        """The default user, and the users of its live subscriptions."""
         return set(filter(None, (self.default_user_id, *(e.user_id for e in self.subscriptions))))
 
     @property
@@ -305,7 +316,7 @@ class PackRow(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """What of them is in the `holder`'s total, by allowance."""
     holder: str | None = None
     erased_at: datetime | None = None
-    """Those of that `CreditsRow`."""
+    """The `erased_at` of the holder's `CreditsRow`."""
     order_id: str | None = None
     """This invoice's packs are counted on that order."""
 

@@ -34,7 +34,7 @@ Holder = TypeVar("Holder", UserRow, CustomerRow)
 
 
 class User(NamedTuple):
-    """What a decision starts from."""
+    """A user's row and erasure, from which a decision about their access starts."""
 
     row: UserRow
     """As stored, or else new, or rebuilt for the present settings."""
@@ -192,12 +192,17 @@ def with_plans(row: Holder, plans: Plans) -> Holder:
 
 
 def settle(
-    user: User, facts: UserRow, context: Context, customer_id: str | None, *, adopts: bool = False
+    user: User,
+    facts: UserRow,
+    context: Context,
+    customer_id: str | None,
+    *,
+    had_access: bool = False,
 ) -> list[Write]:
     """Return the write, if any, that stores a user's access and announces a flip of it.
 
-    `adopts` says that the access comes from the first sight of something older than billhook.
-    That alone is silent, and only to a user who has never been told anything.
+    `had_access` says that something older than billhook, now first seen, gave the user access.
+    That is not announced as a grant, unless other changes about the user have been announced.
     """
     stored, erased_at = user.stored, user.erasure.erased_at if user.erasure else None
     row = with_plans(derived(facts), context.policy.plans)
@@ -205,20 +210,22 @@ def settle(
     is_empty = not (row.customer_ids or row.order_ids)
     if (is_empty and not stored) or row == stored:
         return []
-    is_silent = adopts and not user.row.announced
+    is_silent = had_access and not user.row.announced
     row = replace(row, version=row.version + 1)
     about = {"customer_id": customer_id, "user_id": row.id}
     changes = flip(row, context, was_active=user.row.active or is_silent, **about)
-    if changes or (not is_silent and _holds_otherwise(user.row, row, context.policy.plans)):
+    if changes or (
+        not is_silent and _plans_or_features_differ(user.row, row, context.policy.plans)
+    ):
         changes += (_change(USER_CHANGED, row, context, **about),)
     if stored and is_empty and user.erasure:
-        # All that it held has proved to be the erased user's.
+        # All that the row held has proved to be the erased user's.
         is_owed = user.row.announced and not user.predates_erasure
         return [Write(stored, changes if is_owed else (), removes=True)]
     return [Write(replace(row, announced=True) if changes else row, changes)]
 
 
-def _holds_otherwise(before: UserRow, after: UserRow, plans: Plans) -> bool:
+def _plans_or_features_differ(before: UserRow, after: UserRow, plans: Plans) -> bool:
     # Filling in the plans of a row that had none stored is no change.
     before = with_plans(before, plans) if before.plans is None else before
     was, now = ((e.plans, e.plan, e.features or ()) for e in (before, after))

@@ -46,14 +46,14 @@ def seen(
         before = before or row
         if not before.live:
             return bills
-        history = _adopted(before)
+        history = _presumed_paid(before)
     history = _with_prices(history, row, bills)
     if row.live:
         history = _with_change(_with_status(history, before, row), row)
     return replace(bills, history=history)
 
 
-def _adopted(row: SubscriptionRow) -> History:
+def _presumed_paid(row: SubscriptionRow) -> History:
     known = Funding.presumed(row, row.synced_at)
     until = max((each.end for each in known.paid), default=0)
     history = History(

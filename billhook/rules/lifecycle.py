@@ -1,4 +1,4 @@
-"""The moments of a subscription's life. Its row remembers which were told, so each comes once."""
+"""A subscription's lifecycle changes. Its row keeps which were announced, so each comes once."""
 
 from collections.abc import Iterator, Mapping
 from datetime import datetime
@@ -23,7 +23,7 @@ class LifecycleNews(NamedTuple):
 def already_announced(
     before: SubscriptionRow | None, row: SubscriptionRow, is_older: bool
 ) -> AnnouncedChanges:
-    """Return the moments not to announce: those announced already, or older than billhook."""
+    """Return the changes that were already published, or that are older than billhook."""
     if before:
         return before.story
     if not is_older or row.status in ("incomplete", "incomplete_expired"):
@@ -32,29 +32,32 @@ def already_announced(
 
 
 def news(
-    before: SubscriptionRow | None, row: SubscriptionRow, story: AnnouncedChanges, context: Context
+    before: SubscriptionRow | None,
+    row: SubscriptionRow,
+    announced: AnnouncedChanges,
+    context: Context,
 ) -> tuple[AnnouncedChanges, list[LifecycleNews]]:
-    """Return the story with this row's moments, and those moments."""
-    moments = list(_since(before, row)) if before and before.live and story.started else []
+    """Return what has been announced once this row's news is, and that news."""
+    found = list(_since(before, row)) if before and before.live and announced.started else []
     if has_just_ended(before, row, context):
-        moments.append(LifecycleNews("subscription.ended", ONLY_ONCE))
-    knew_its_end = story.started and _knew_its_end(before, row, context)
-    if row.active and not story.started:
-        story = replace(story, started=True)
-        moments.append(LifecycleNews("subscription.started", ONLY_ONCE))
-    if story.started and row.live and row.ends_at and not knew_its_end:
+        found.append(LifecycleNews("subscription.ended", ONLY_ONCE))
+    knew_its_end = announced.started and _knew_its_end(before, row, context)
+    if row.active and not announced.started:
+        announced = replace(announced, started=True)
+        found.append(LifecycleNews("subscription.started", ONLY_ONCE))
+    if announced.started and row.live and row.ends_at and not knew_its_end:
         fact = fact_of(row.ends_at)
-        if row.ends_at in story.endings or len(story.endings) >= KEPT_ENDINGS:
+        if row.ends_at in announced.endings or len(announced.endings) >= KEPT_ENDINGS:
             # The first notice of a date has that date's id, so another needs an id of its own.
             fact += f" {row.version + 1}"
         else:
-            story = replace(story, endings=(*story.endings, row.ends_at))
-        moments.append(LifecycleNews("subscription.ending", fact))
-    if (renews_at := _announced_renewal(row, context)) and renews_at != story.renews_at:
-        story = replace(story, renews_at=renews_at)
+            announced = replace(announced, endings=(*announced.endings, row.ends_at))
+        found.append(LifecycleNews("subscription.ending", fact))
+    if (renews_at := _announced_renewal(row, context)) and renews_at != announced.renews_at:
+        announced = replace(announced, renews_at=renews_at)
         fields = {"renews_at": renews_at}
-        moments.append(LifecycleNews("subscription.renewing", fact_of(renews_at), fields))
-    return story, moments
+        found.append(LifecycleNews("subscription.renewing", fact_of(renews_at), fields))
+    return announced, found
 
 
 def has_just_ended(before: SubscriptionRow | None, row: SubscriptionRow, context: Context) -> bool:

@@ -58,7 +58,7 @@ def apply(
 
 
 def _paid_late_at(row: OrderRow, stored: OrderRow | None, context: Context) -> datetime | None:
-    """No read tells when a bank debit settled: its event does, or else the sight of it."""
+    """Return when a bank debit settled. Only its event says so; otherwise it is taken as now."""
     if row.status != "paid" or context.is_import:
         return row.paid_at
     if context.is_about(row.id, "paid") and context.happened_at > LONG_AGO:

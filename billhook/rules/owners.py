@@ -19,10 +19,10 @@ USUAL_COMPLETION = timedelta(seconds=15)
 
 
 class Bought(NamedTuple):
-    """What a subscription or a sale says of its user, and what its row remembers."""
+    """What a subscription or a sale says about its user, and what its row remembers."""
 
     id: str
-    """By which its Checkout names it."""
+    """The id by which its Checkout names it."""
     created_at: datetime
     metadata_user_id: str | None
     checkout_user_id: str | None = None

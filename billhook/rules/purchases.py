@@ -30,13 +30,13 @@ def commit(
     facts = access.with_sale(facts, row, plans if row.user_id == facts.id else Plans())
     # A customer that was taken from the user comes back only with a new sale.
     is_listed = stored and stored.user_id and row.customer_id in facts.customer_ids
-    is_theirs = isinstance(row, OrderRow) or row.id in facts.order_ids
-    if row.user_id and row.customer_id and is_theirs and not is_listed:
+    names_customer = isinstance(row, OrderRow) or row.id in facts.order_ids
+    if row.user_id and row.customer_id and names_customer and not is_listed:
         facts = access.with_customer(facts, row.customer_id, row.bought_at)
     is_first_sight = not (stored and stored.is_counted and stored.user_id)
     is_news = any(each.type.endswith(".paid") for each in changes)
     is_older = row.created_at < context.policy.announce_from and not is_news
     gives = any(each.order_id == row.id for each in facts.purchases)
-    adopts = gives and is_older and is_first_sight
-    writes = access.settle(user, facts, context, row.customer_id, adopts=adopts)
+    had_access = gives and is_older and is_first_sight
+    writes = access.settle(user, facts, context, row.customer_id, had_access=had_access)
     return steps.commit(row, writes, changes)

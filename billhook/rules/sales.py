@@ -15,7 +15,7 @@ from billhook.models import Dispute, DisputeOutcome, Refund
 from billhook.rules.context import Context
 
 MAX_NEWS = 20
-_GRAVEST_FIRST: tuple[DisputeOutcome, ...] = ("open", "lost", "won")
+_MOST_SERIOUS_FIRST: tuple[DisputeOutcome, ...] = ("open", "lost", "won")
 
 Sale = TypeVar("Sale", OrderRow, InvoiceRow)
 Entry = TypeVar("Entry", Refund, Dispute)
@@ -35,7 +35,7 @@ class Fact(NamedTuple):
 
     type: str
     key: str
-    """Tells it from the sale's other facts of that type."""
+    """Distinguishes the fact from the sale's other facts of that type."""
     novelty: Novelty
     is_events_own: bool
     """The event being processed is about this very fact, which makes it news in any case."""
@@ -51,14 +51,14 @@ def fact_name(type: str, key: str) -> str:
 
 
 def novelty(*, seen: bool, changed: bool, since: datetime, context: Context) -> Novelty:
-    """Rate a fact that the stored row has `seen`, has `changed` from, or knows nothing of."""
+    """Return how new a fact is. The stored row may have `seen` it, or have `changed` to it."""
     if seen:
         return "seen"
     return "new" if changed or since >= context.policy.announce_from else "old"
 
 
 def payer_of(stored: Sale | None) -> str | None:
-    """Return a paid sale's user. It stays theirs if its customer or subscription moves."""
+    """Return a paid sale's user, who keeps it if its customer or subscription moves."""
     return stored.user_id if stored and stored.status == "paid" else None
 
 
@@ -78,7 +78,7 @@ def with_refunds_and_disputes(
         refunds=refunds,
         amount_refunded=sum(each.amount for each in refunds if each.status == "succeeded"),
         disputes=disputes,
-        dispute_status=next((each for each in _GRAVEST_FIRST if each in outcomes), None),
+        dispute_status=next((each for each in _MOST_SERIOUS_FIRST if each in outcomes), None),
     )
 
 
@@ -102,8 +102,8 @@ def announce(
             news.append(fact)
             announced.append(fact.name)
         elif fact.novelty == "old" and (importing or fact.type.endswith(".paid")):
-            # Adopted: an earlier handler has dealt with it. Any other fact that is passed over
-            # may still have its own event on the way, and is announced then.
+            # An earlier handler has dealt with this fact. Any other fact that is passed over may
+            # still have its own event on the way, and is announced then.
             announced.append(fact.name)
     row = replace(row, announced=tuple(announced))
     kind = "order" if isinstance(row, OrderRow) else "invoice"
@@ -134,7 +134,7 @@ def _refund_facts(
 ) -> Iterator[Fact]:
     known = {each.id: each.status for each in stored}
     for refund in refunds:
-        # One that is canceled after it was announced must be taken back like one that failed.
+        # A refund that is canceled after it was announced is announced as failed.
         was_announced = fact_name("refund.succeeded", refund.id) in announced
         undone = refund.status == "canceled" and was_announced
         if refund.status in ("succeeded", "failed") or undone:

@@ -11,18 +11,20 @@ from billhook.models import Invoice, SubscriptionSummary
 from billhook.rules import erasures
 from billhook.rules.access import User
 from billhook.rules.context import Context
-from billhook.rules.customers import Known
 from billhook.rules.fences import CLOCK_SKEW
+from billhook.rules.fresh_customer import Known
 from billhook.rules.sales import RefundsAndDisputes
 
 RETRY_SECONDS = (3, 10, 30, 90, 240)
-"""How long a message waits in the queue after each doubtful read."""
+"""How long a message waits in the queue after each read that seems to lag."""
 LAG = timedelta(seconds=10)
 """A read this long after its event that shows something else has moved on, and is not behind."""
 LONGEST_LAG = timedelta(seconds=sum(RETRY_SECONDS))
 
 
 class RetryLater(NamedTuple):
+    """Why a read may lag, so that its message should go back to the queue."""
+
     reason: str
     retries: int | None = len(RETRY_SECONDS)
     """How often the message goes back to the queue before the read is believed. None: never."""
@@ -63,13 +65,13 @@ def _goes_back(kind: ObjectKind, id: str, status: str, stored: str | None) -> Re
 
 
 def precedes_event(kind: ObjectKind, status: str, context: Context) -> RetryLater | None:
-    """RetryLater a status of the event's object that cannot have followed the event."""
+    """Ask for a retry on a status of the event's object that cannot have followed the event."""
     is_behind = _is_behind(kind, status, context.claimed_status(kind))
     return RetryLater(f"{context.object_id} reads as {status}.") if is_behind else None
 
 
 def if_recent(reason: str, context: Context, read_at: datetime | None = None) -> RetryLater | None:
-    """RetryLater a read that may just as well have moved on, unless it is late enough to trust."""
+    """Ask for a retry of a read that differs from its event, unless the event is old."""
     return RetryLater(reason, 2) if (read_at or context.now) < context.received_at + LAG else None
 
 
@@ -95,15 +97,15 @@ def of_customer(
 def of_erased(
     commits: Iterable[Commit], known: Known, users: Mapping[str, User], read_at: datetime
 ) -> RetryLater | None:
-    """RetryLater a read that gives a user who was just erased a live subscription from before that.
+    """Ask for a retry if a read gives a user who was just erased an older live subscription.
 
     They are erased once they have canceled, and no stored row may show that the read goes back.
     """
     for row in (row for commit in commits for row in commit.rows):
         if isinstance(row, SubscriptionRow) and row.live and row.user_id:
             erased_at, stored = erasures.since(users[row.user_id].erasure), known.get(row.id)
-            is_theirs = stored and stored.user_id == row.user_id
-            if not is_theirs and row.created_at < erased_at and read_at < erased_at + LONGEST_LAG:
+            had_user = stored and stored.user_id == row.user_id
+            if not had_user and row.created_at < erased_at and read_at < erased_at + LONGEST_LAG:
                 return RetryLater(
                     f"{row.id} reads as live, and its user was just erased.", retries=None
                 )
@@ -113,11 +115,11 @@ def of_erased(
 def of_news(
     customer: CustomerRow, row: SubscriptionRow | None, context: Context, *, after_copy: bool
 ) -> RetryLater | None:
-    """RetryLater a customer's stored rows, if they do not show what its event announced.
+    """Ask for a retry if a customer's stored rows do not show what its event announced.
 
     `row` is the event's subscription. A renewal's news can come early, with its invoice's copy.
     """
-    # One that is not paid for has another event to come.
+    # An incomplete subscription has another event to come.
     for each in customer.subscriptions:
         if each.id in customer.unread_ids and not each.user_id and each.status != "incomplete":
             return RetryLater(f"{each.id} may be from a Checkout that still reads as open.")
@@ -152,7 +154,7 @@ def of_news(
 
 
 def of_order(state: str, context: Context) -> RetryLater | None:
-    """RetryLater a one-time payment, given the `CheckoutState` that it reads as."""
+    """Ask for a retry if the `CheckoutState` of a one-time payment lags behind its event."""
     reason, claimed = f"The payment reads as {state}.", context.claimed_status("session", "intent")
     if context.claimed_status("refund", "charge", "dispute"):
         claimed = "paid"
@@ -169,8 +171,8 @@ def of_invoice(stored: Invoice | None, found: Invoice, context: Context) -> Retr
         _is_behind("invoice", found.status, stored.status) or attempts < stored.attempt_count
     ):
         return RetryLater(reason, retries=None)
-    if doubt := _of_credit(stored, found, context):
-        return doubt
+    if retry := _of_credit(stored, found, context):
+        return retry
     if found.status != "open" or not context.is_about(found.id, "payment_failed"):
         return precedes_event("invoice", found.status, context)
     claimed = context.claim.attempt_count if context.claim else None
@@ -209,7 +211,7 @@ def of_refunds_and_disputes(
         retries += (
             _goes_back("refund", e.id, read.get(e.id, ""), e.status) for e in stored.refunds
         )
-        # An open one can be an appeal, and return to `lost`.
+        # An open dispute can be an appeal, and return to `lost`.
         closed = (each for each in stored.disputes if each.outcome != "open")
         retries += (_goes_back("dispute", e.id, read.get(e.id, ""), e.status) for e in closed)
     return longest_retry(retries)

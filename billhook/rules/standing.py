@@ -139,15 +139,15 @@ def _has_lost_its_payment(
     row: SubscriptionRow, before: SubscriptionRow | None, bills: Sequence[Bill]
 ) -> bool:
     """Return whether a dispute took the last payment for a period, or most of what was paid."""
-    # One for an earlier period does not lock out somebody whose renewal is still on its way.
+    # A dispute of an earlier period does not lock out somebody whose renewal is still on its way.
     has_failed = any(each.has_failed and each.status != "paid" for each in bills)
     was_lost = before is not None and before.withheld == "dispute_lost"
-    is_hopeless = was_lost or has_failed or row.status == "past_due"
+    has_no_renewal_coming = was_lost or has_failed or row.status == "past_due"
     began_at = _period_start(row)
     lost = [
         each
         for each in bills
-        if each.lost and (is_hopeless or any(line.end > began_at for line in each.lines))
+        if each.lost and (has_no_renewal_coming or any(line.end > began_at for line in each.lines))
     ]
     kept = sum(each.amount_paid for each in bills if each.is_kept)
     return any(e.is_for_a_period for e in lost) or sum(e.amount_paid for e in lost) > kept

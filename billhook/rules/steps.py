@@ -12,7 +12,7 @@ from billhook.formats.rows import Commit, CustomerRow, SubjectRow, SubscriptionR
 STEP_ACTIONS = 96
 """A transaction holds 100. The customer and its change take two."""
 STEP_BYTES = 2_800_000
-"""It also holds 4 MB, of which those two can take over half of one."""
+"""It also holds 4 MB, of which those two can take over half a megabyte."""
 
 
 class Write(NamedTuple):

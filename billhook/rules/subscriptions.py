@@ -17,7 +17,7 @@ from billhook.rules.steps import Write
 
 TRIAL_NOTICE = timedelta(days=3, hours=1)
 """Stripe announces a trial's end three days ahead."""
-FAREWELLS = ("subscription.ending", "subscription.ended")
+END_NOTICES = ("subscription.ending", "subscription.ended")
 COMPARED_FIELDS = (*SubscriptionSummary.__struct_fields__, "metadata")
 NOT_FROM_STRIPE = (
     *("story", "trial_notice_for", "in_arrears_since", "collection_resumed_at"),
@@ -47,11 +47,11 @@ def given_to(
     elsewhere = [each for each in user.subscriptions if each.customer_id != customer.id]
     live = access.in_order([*elsewhere, *(each.summary() for each in own if each.live)])
     user = replace(user, subscriptions=live)
-    is_theirs = bool(own) or customer.metadata_user_id == user.id
-    if is_theirs:
+    has_customer = bool(own) or customer.metadata_user_id == user.id
+    if has_customer:
         bought_at = max((each.created_at for each in own), default=LONG_AGO)
         user = access.derived(access.with_customer(user, customer.id, bought_at))
-    if customer.deleted or (had_customer and not is_theirs):
+    if customer.deleted or (had_customer and not has_customer):
         # A user must not be sent to the portal of a customer that has become another's.
         others = {id: at for id, at in user.customers.items() if id != customer.id}
         user = replace(user, customers=others)
@@ -76,7 +76,7 @@ def _with_keys_of(after: SubscriptionRow, before: SubscriptionRow) -> Subscripti
 
 
 def _without_amounts(row: SubscriptionRow) -> SubscriptionRow:
-    """An item's amount is its price's, so one that differs was only corrected or learned."""
+    """Blank the amounts. A price's amount never changes, so a difference is only a correction."""
     return replace(row, items=tuple(replace(e, unit_amount=None, currency=None) for e in row.items))
 
 
@@ -85,7 +85,7 @@ def is_older(subscription: Subscription, announce_from: datetime) -> bool:
     return subscription.created_at < announce_from and not subscription.test_clock_id
 
 
-def is_spare_grant(row: SubscriptionRow, user: UserRow, plans: Plans) -> bool:
+def _is_spare_grant(row: SubscriptionRow, user: UserRow, plans: Plans) -> bool:
     """Return whether it is a grant of what its user also pays for, and so will keep."""
     if not row.granted:
         return False
@@ -104,23 +104,26 @@ def is_due_to_renew(subscription: Subscription, at: datetime) -> bool:
 def written(
     before: SubscriptionRow | None,
     row: SubscriptionRow,
+    user: UserRow | None,
     context: Context,
     *,
-    user_is_announced: bool,
     awaits_user: bool,
-    is_spare: bool,
 ) -> list[Write]:
     """Return the write of a row with its changes, unless the stored row is right.
 
-    `user_is_announced` says that something has been announced about the row's user. While it
-    `awaits_user`, its story does not begin. If it `is_spare`, its end is no news to its user.
+    `user` holds all of that user's subscriptions as they now are. While a subscription
+    `awaits_user`, its start is not announced.
     """
-    story = lifecycle.already_announced(before, row, is_older(row, context.policy.announce_from))
-    moments: list[LifecycleNews] = []
-    if story.started or not (awaits_user and row.live):
-        story, moments = lifecycle.news(before, row, story, context)
-    moments = [each for each in moments if not (is_spare and each.type in FAREWELLS)]
-    row = replace(row, story=story)
+    user_is_announced = user is not None and user.announced
+    is_spare = user is not None and _is_spare_grant(row, user, context.policy.plans)
+    announced = lifecycle.already_announced(
+        before, row, is_older(row, context.policy.announce_from)
+    )
+    news: list[LifecycleNews] = []
+    if announced.started or not (awaits_user and row.live):
+        announced, news = lifecycle.news(before, row, announced, context)
+    news = [each for each in news if not (is_spare and each.type in END_NOTICES)]
+    row = replace(row, story=announced)
     gives_notice = _trial_notice_is_due(row, context)
     if gives_notice:
         row = replace(row, trial_notice_for=row.trial_end)
@@ -161,7 +164,7 @@ def written(
         context.change(
             LifecycleChange, type, fact=fact, subscription=row.summary(), **about, **more
         )
-        for type, fact, more in (() if row.erased else moments)
+        for type, fact, more in (() if row.erased else news)
     )
     return [Write(row, tuple(changes))]
 
@@ -169,7 +172,7 @@ def written(
 def _keeping_known(item: Item, known: Item | None) -> Item:
     """Keep an item's lookup key, which Stripe takes away when it moves to a newer price.
 
-    Keep its amount too, if that could not be read this time.
+    Keep the item's amount too, if it could not be read this time.
     """
     if known and item.unit_amount is None and item.currency == known.currency:
         item = replace(item, unit_amount=known.unit_amount)
@@ -194,10 +197,10 @@ def _is_silent(
     only_found_its_user = before is not None and not before.user_id and changed == ("user_id",)
     if only_found_its_user and not row.live:
         return True
-    is_adopted = is_older(row, context.policy.announce_from) and not (
+    is_from_before = is_older(row, context.policy.announce_from) and not (
         user_is_announced and row.live
     )
-    return is_adopted and (before is None or only_found_its_user)
+    return is_from_before and (before is None or only_found_its_user)
 
 
 def _trial_notice_is_due(row: SubscriptionRow, context: Context) -> bool:

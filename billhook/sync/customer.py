@@ -11,9 +11,9 @@ from billhook.formats import claims
 from billhook.formats.checkouts import Checkout
 from billhook.formats.rows import Commit, CustomerRow, SubscriptionRow
 from billhook.models import Subscription
-from billhook.rules import customers, staleness
-from billhook.rules.customers import Billed, Fresh, Known
+from billhook.rules import customers, staleness, subscribers
 from billhook.rules.fences import Span
+from billhook.rules.fresh_customer import Billed, FreshCustomer, Known
 from billhook.rules.owners import Evidence
 from billhook.rules.staleness import RetryLater
 from billhook.store import upgrade
@@ -31,7 +31,7 @@ MOST_INVOICE_LISTS = 50
 class FetchedCustomer(NamedTuple):
     """The customer as Stripe has it, with its subscriptions' stored rows and bills."""
 
-    fresh: Fresh
+    fresh: FreshCustomer
     known: Known
     billed: Billed
 
@@ -84,7 +84,7 @@ class CustomerSubject(Subject[CustomerRow, FetchedCustomer]):
     def staleness(self, stored: CustomerRow, fetched: FetchedCustomer) -> RetryLater | None:
         (fresh, known, _), context = fetched, self.request.context()
         retry = staleness.of_customer(fresh.subscriptions, known, context, deleted=fresh.deleted)
-        if not retry and customers.trial_awaits_user(known, fresh, context):
+        if not retry and subscribers.trial_awaits_user(known, fresh, context):
             return RetryLater(f"{context.object_id} may be from a Checkout that is not listed yet.")
         return retry
 
@@ -92,7 +92,7 @@ class CustomerSubject(Subject[CustomerRow, FetchedCustomer]):
         (fresh, known, billed), context = fetched, self.request.context()
         if self._unverified(fetched):
             raise Contention("A subscription's invoices have to be read first.")
-        named = users.load(self.request, customers.users_named(stored, known, fresh, context))
+        named = users.load(self.request, subscribers.users_named(stored, known, fresh, context))
         commits = customers.apply(stored, known, billed, named, fresh, context)
         # Only here are the erasures known: they come with the users, and can overtake a commit.
         self.request.retry_if(staleness.of_erased(commits, known, named, fresh.span.began_at))
@@ -127,7 +127,7 @@ class CustomerSubject(Subject[CustomerRow, FetchedCustomer]):
     def evidence(self, stored: CustomerRow) -> Evidence:
         return Evidence(stored.metadata_user_id, stored.link, self.checkouts)
 
-    def translate(self, stored: CustomerRow, holdings: Holdings, span: Span) -> Fresh:
+    def translate(self, stored: CustomerRow, holdings: Holdings, span: Span) -> FreshCustomer:
         request, customer = self.request, holdings.customer
         evidence, checksum = self.evidence(stored), None
         if not customer.deleted:
@@ -135,7 +135,7 @@ class CustomerSubject(Subject[CustomerRow, FetchedCustomer]):
             evidence = replace(evidence, metadata_user_id=named)
             checksum = claims.metadata_checksum(customer.metadata)
         priced = (self._priced(each, span.began_at) for each in holdings.subscriptions)
-        return Fresh(
+        return FreshCustomer(
             [subscription_with_keys(request, each, stored) for each in priced],
             evidence,
             span,
@@ -152,7 +152,7 @@ class CustomerSubject(Subject[CustomerRow, FetchedCustomer]):
             retries=request.retries,
         )
 
-    def with_rows(self, fresh: Fresh) -> FetchedCustomer:
+    def with_rows(self, fresh: FreshCustomer) -> FetchedCustomer:
         request = self.request
         rows = request.store.get_many(SubscriptionRow, request.account, fresh.ids)
         known = {id: upgrade.with_link(row, fresh.evidence.stored_link) for id, row in rows.items()}
@@ -163,7 +163,7 @@ class CustomerSubject(Subject[CustomerRow, FetchedCustomer]):
 
     def unclaimed(self, fetched: FetchedCustomer) -> set[str]:
         """Return the subscriptions whose user only the customer's sessions can name."""
-        found = customers.owners_of(fetched.known, fetched.fresh, self.request.context())
+        found = subscribers.owners_of(fetched.known, fetched.fresh, self.request.context())
         return {id for id, owner in found.items() if owner is None}
 
     def completed(self, fetched: FetchedCustomer) -> FetchedCustomer:
@@ -182,7 +182,7 @@ class CustomerSubject(Subject[CustomerRow, FetchedCustomer]):
         request = self.request
         evidence = search_checkouts(request, self.id, fetched.fresh.evidence, unclaimed)
         fresh = replace(fetched.fresh, evidence=evidence)
-        found = customers.owners_of(fetched.known, fresh, request.context()).values()
+        found = subscribers.owners_of(fetched.known, fresh, request.context()).values()
         uses_new_link = not evidence.stored_link and any(e and e.is_from_link for e in found)
         if uses_new_link and user_outranking_link(request, self.id, evidence):
             request.retry_if(RetryLater(f"{self.id} was given a user while it was being read."))

@@ -52,8 +52,8 @@ class IntentSubject(Subject[OrderRow | None, FetchedIntent]):
         if names_user and not fetched.order and context.claimed_status("intent") == "failed":
             # With no row there is no version to stop a slower worker from storing it as pending.
             return RetryLater(f"{self.id} has failed, and may yet be stored as a pending order.")
-        doubt = staleness.of_order(translate.intent_state(fetched.intent), context)
-        return doubt or staleness.of_refunds_and_disputes(stored, fetched.reversals, context)
+        retry = staleness.of_order(translate.intent_state(fetched.intent), context)
+        return retry or staleness.of_refunds_and_disputes(stored, fetched.reversals, context)
 
     def decide(self, stored: OrderRow | None, fetched: FetchedIntent) -> list[Commit]:
         return decide_order(self.request, stored, fetched.order, fetched.reversals)

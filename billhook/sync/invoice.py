@@ -45,8 +45,8 @@ class InvoiceSubject(Subject[InvoiceRow | None, FetchedInvoice]):
         context = self.request.context()
         if not (stored and self.request.is_covered_by(stored)):
             return False
-        doubt = staleness.of_invoice(stored, stored, context)
-        return invoices.is_all_announced(stored, context) and not doubt
+        retry = staleness.of_invoice(stored, stored, context)
+        return invoices.is_all_announced(stored, context) and not retry
 
     def fetch(self, stored: InvoiceRow | None) -> FetchedInvoice:
         began_at = self.request.clock.now()
@@ -58,13 +58,13 @@ class InvoiceSubject(Subject[InvoiceRow | None, FetchedInvoice]):
     ) -> FetchedInvoice:
         """Add to an invoice from Stripe what it does not say itself."""
         request, details = self.request, found.subscription
-        row, doubt = translate.invoice(found, span.began_at), None
+        row, retry = translate.invoice(found, span.began_at), None
         if details:
-            row, doubt = _with_subscriber(request, stored, row, found, details)
+            row, retry = _with_subscriber(request, stored, row, found, details)
         elif stored and stored.order_id:
             row = replace(row, user_id=stored.user_id, order_id=stored.order_id)
         else:
-            row, doubt = _with_buyer(request, row, found)
+            row, retry = _with_buyer(request, row, found)
         row, reversals = (
             invoices.merged(stored, row),
             fetch_refunds_and_disputes(request, self.intent_id),
@@ -87,7 +87,7 @@ class InvoiceSubject(Subject[InvoiceRow | None, FetchedInvoice]):
             request.stripe.subscription_status(details.subscription) if details else None,
             reversals,
         )
-        return FetchedInvoice(found, span, fresh, doubt)
+        return FetchedInvoice(found, span, fresh, retry)
 
     def staleness(self, stored: InvoiceRow | None, fetched: FetchedInvoice) -> RetryLater | None:
         context, fresh = self.request.context(), fetched.fresh
@@ -155,7 +155,7 @@ def _with_subscriber(
     if known and known.erased:
         # Somebody else may have paid it, before the subscription became the erased user's.
         return row if sales.payer_of(stored) else row.anonymized(), None
-    # One that is not paid for has another event to come.
+    # An incomplete subscription has another event to come.
     is_unpaid = getattr(subscription, "status", None) == "incomplete"
     bought = Bought(
         id,
@@ -171,16 +171,16 @@ def _with_subscriber(
     is_unclaimed = (
         is_first and evidence.searched and not (owner.user_id or evidence.checkout_of(id))
     )
-    doubt = None
+    retry = None
     if owner.is_awaited or (
         is_unclaimed and found.status == "paid" and evidence.candidates(bought)
     ):
-        doubt = (
+        retry = (
             None if is_unpaid else RetryLater(f"{id} may be from a Checkout that reads as open.")
         )
     elif is_unclaimed:
-        doubt = staleness.if_recent(f"No Checkout names {id} yet.", request.context())
-    return replace(row, user_id=owner.user_id), doubt
+        retry = staleness.if_recent(f"No Checkout names {id} yet.", request.context())
+    return replace(row, user_id=owner.user_id), retry
 
 
 def _with_buyer(

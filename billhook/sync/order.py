@@ -100,8 +100,8 @@ class CheckoutSubject(Subject[OrderRow | None, FetchedCheckout]):
             return staleness.if_recent(f"{session.id} is paid, but not its subscription.", context)
         if session.mode != "payment" and session.status == "complete":
             return None
-        doubt = staleness.of_order(fetched.state, context)
-        return doubt or staleness.of_refunds_and_disputes(stored, fetched.reversals, context)
+        retry = staleness.of_order(fetched.state, context)
+        return retry or staleness.of_refunds_and_disputes(stored, fetched.reversals, context)
 
     def decide(self, stored: OrderRow | None, fetched: FetchedCheckout) -> list[Commit]:
         return decide_order(self.request, stored, fetched.order, fetched.reversals)

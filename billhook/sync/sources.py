@@ -93,18 +93,19 @@ def _unsynced(
     seen = store.get_many(CustomerRow, request.account, older)
     for id in [id for id in dict.fromkeys(older) if id not in seen][:FEW]:
         customers[id] = is_named(stripe.customer(id))
-    theirs = known | {id for id, named in customers.items() if named}
-    theirs |= {each.id for each in seen.values() if each.default_user_id in user_ids}
+    own_customers = known | {id for id, named in customers.items() if named}
+    own_customers |= {each.id for each in seen.values() if each.default_user_id in user_ids}
 
     sessions = [
         each
         for each in sessions
-        if is_named(each, translate.reference(each)) or translate.id_of(each.customer) in theirs
+        if is_named(each, translate.reference(each))
+        or translate.id_of(each.customer) in own_customers
     ]
-    billed = [e for e in subscriptions if is_named(e) or e.customer in theirs]
+    billed = [e for e in subscriptions if is_named(e) or e.customer in own_customers]
     customer_ids = (translate.id_of(e.customer) for e in (*billed, *sessions))
     order_ids = [e.id for e in sessions if policy.plans.lifetime_names and not e.subscription]
-    return [*filter(None, customer_ids), *sorted(theirs - known)], order_ids
+    return [*filter(None, customer_ids), *sorted(own_customers - known)], order_ids
 
 
 def _made_by(session: Recent | Session) -> str:

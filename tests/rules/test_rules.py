@@ -10,9 +10,10 @@ from billhook.changes import Cause
 from billhook.formats.rows import CustomerRow, InvoiceRow, OrderRow, UserRow, recast
 from billhook.formats.settings import MAX_RECEIVES
 from billhook.functions.consumer import backoff
-from billhook.rules import access, customers, invoices, orders
+from billhook.rules import access, covers, customers, invoices, orders, subscribers
 from billhook.rules.context import Context, Policy
-from billhook.rules.fences import Span, covers
+from billhook.rules.fences import Span
+from billhook.rules.fresh_customer import FreshCustomer
 from billhook.rules.owners import Evidence
 from billhook.testing import sample_invoice, sample_order, sample_subscription
 
@@ -36,8 +37,8 @@ NOTHING = Stored(customers.unseen("cus_sample"), {}, {})
 
 def apply(stored, *subscriptions):
     evidence = Evidence(None, None, searched=True)
-    fresh = customers.Fresh(list(subscriptions), evidence, Span(NOW, NOW))
-    named = customers.users_named(stored.customer, stored.subscriptions, fresh, CONTEXT)
+    fresh = FreshCustomer(list(subscriptions), evidence, Span(NOW, NOW))
+    named = subscribers.users_named(stored.customer, stored.subscriptions, fresh, CONTEXT)
     users = {id: access.user(id, stored.users.get(id)) for id in named}
     return customers.apply(stored.customer, stored.subscriptions, {}, users, fresh, CONTEXT)
 

@@ -35,6 +35,7 @@ from billhook.rules import (
     packs,
     sales,
     standing,
+    subscribers,
     subscriptions,
 )
 from billhook.spending import Call
@@ -161,7 +162,7 @@ def let_the_link_outrank_a_subscriptions_own_session(wrap):
 
 
 def look_for_a_missing_user_only_in_repairs(wrap):
-    @wrap(customers, "_bought")
+    @wrap(subscribers, "_bought")
     def _(real, found, before, fresh, context):
         bought = real(found, before, fresh, context)
         return bought._replace(was_searched=True) if context.is_from_stripe else bought
@@ -202,7 +203,7 @@ def leave_features_with_whoever_once_had_them(wrap):
 
 
 def give_a_trials_notice_before_its_checkout_is_complete(wrap):
-    @wrap(customers, "trial_awaits_user")
+    @wrap(subscribers, "trial_awaits_user")
     def _(real, *arguments):
         return False
 
@@ -362,7 +363,7 @@ def announce_a_user_only_when_access_flips(wrap):
 
 
 def tell_a_payer_that_their_grant_ends(wrap):
-    @wrap(subscriptions, "is_spare_grant")
+    @wrap(subscriptions, "_is_spare_grant")
     def _(real, *arguments):
         return False
 

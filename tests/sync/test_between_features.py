@@ -304,7 +304,9 @@ def test_a_very_large_payer_is_synced_at_the_first_try(world, story, events):
 
 
 @pytest.mark.parametrize(("seconds_apart", "most"), [(0, 80), (0.1, 80), (0.3, 80 + 6)])
-def test_a_storm_without_revokes_reads_a_customer_at_most_once_an_event(simulate, seconds_apart, most):
+def test_a_storm_without_revokes_reads_a_customer_at_most_once_an_event(
+    simulate, seconds_apart, most
+):
     """Where each event needs a read of its own, each customer's last doubt takes one more."""
     world = simulate()
     ids = [world.account.subscribe(reference=f"u_{n}").subscription for n in range(6)]
