@@ -3,7 +3,8 @@
 import re
 from pathlib import Path
 
-from tests.functions.reconciler.world import HOUR, World
+from tests.functions.reconciler.world import World
+from tests.world import HOUR
 
 MANUAL = (Path(__file__).parents[2] / "docs/deploying.md").read_text()
 

@@ -11,7 +11,7 @@ from billhook.functions.consumer import backoff, lanes
 from billhook.stripe import api
 from rigs.simulation.scheduler import START
 from rigs.simulation.sqs import VISIBILITY_SECONDS
-from tests.sync.conftest import World
+from tests.world import World
 
 DAY = 86_400
 

@@ -13,7 +13,8 @@ from billhook.cli.commands import reconcile
 from billhook.cli.sales import Sales
 from billhook.models import Order
 from rigs.simulation.scheduler import START, Worker
-from tests.functions.reconciler.world import LONG_AGO, World
+from tests.functions.reconciler.world import World
+from tests.world import LONG_AGO
 
 
 @pytest.fixture
@@ -21,7 +22,7 @@ def backfill(cli, monkeypatch):
     """Runs the command in a world, whose consumers work meanwhile, as do any `others`."""
 
     def backfill(world, *flags, others=()):
-        workers = [*world.consumers, *others]
+        workers = [*world.workers, *others]
 
         def invoke(**request):
             report = world.reconcile(workers, **json.loads(request["Payload"]))
@@ -38,7 +39,7 @@ def backfill(cli, monkeypatch):
             dlq=Queue(world.sqs, world.dlq.url),
             command=lambda words: f"`billhook {words}`",
         )
-        clock = SimpleNamespace(now=world.worker.now, sleep=lambda s: world.work(s, others))
+        clock = SimpleNamespace(now=world.clock.now, sleep=lambda s: world.work(s, others))
         monkeypatch.setattr(reconcile, "find", lambda common: target)
         monkeypatch.setattr(reconcile, "Clock", lambda: clock)
         # This world's DynamoDB has no filters. test_plans.py covers the check for lost keys.

@@ -2,7 +2,8 @@ import pytest
 
 from billhook import Subscription
 from billhook.stripe import holdings
-from tests.functions.reconciler.world import DAY, HOUR, LONG_AGO, World
+from tests.functions.reconciler.world import World
+from tests.world import DAY, HOUR, LONG_AGO
 
 
 def total(reports, name):

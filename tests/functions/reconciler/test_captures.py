@@ -4,7 +4,7 @@ import pytest
 
 from billhook import Order
 from billhook.formats.rows import PaymentRow
-from tests.functions.reconciler.world import HOUR
+from tests.world import HOUR
 
 
 def hourly(world):

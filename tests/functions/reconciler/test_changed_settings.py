@@ -3,7 +3,7 @@
 from billhook.formats.cursors import SweepCursor
 from billhook.store.cursors import Cursors
 from billhook.store.table import address
-from tests.functions.reconciler.world import HOUR
+from tests.world import HOUR
 
 
 def hourly(world, **request):

@@ -5,7 +5,8 @@ from billhook.errors import ReconcileFailed
 from billhook.formats.cursors import SweepCursor
 from billhook.store.cursors import Cursors
 from billhook.store.table import address
-from tests.functions.reconciler.world import DAY, HOUR, LONG_AGO, World
+from tests.functions.reconciler.world import World
+from tests.world import DAY, HOUR, LONG_AGO
 
 
 def signups(world, count):
@@ -53,7 +54,7 @@ def test_an_event_that_is_applied_while_the_sweep_reads_is_no_drift(world, cance
             world.deliver()
 
     world.network.on_answer = stripe_delivers_late
-    assert world.reconcile(world.consumers, task="sweep")["drift"] == 0
+    assert world.reconcile(world.workers, task="sweep")["drift"] == 0
 
 
 @pytest.mark.parametrize("how", ["null_product", "null_status"])

@@ -5,9 +5,10 @@ from billhook.formats.schema import BY_USER, user_list
 from billhook.models import Invoice, Order
 from billhook.store.table import address
 from rigs.simulation.dynamodb import refusal
-from tests.functions.reconciler.world import HOUR, LONG_AGO, World
+from tests.functions.reconciler.world import World
 from tests.released.recorded import recorded
 from tests.released.stored import plain
+from tests.world import HOUR, LONG_AGO
 
 
 def test_history_imports_earlier_sales_with_their_refunds_once_and_in_silence(small_pages):
@@ -47,7 +48,7 @@ def test_history_imports_recent_sales_too_and_their_events_still_announce_them(w
     assert world.store.get(Order, None, order).amount_refunded == 500
     assert (world.store.get(Invoice, None, invoice).status, world.announced()) == ("void", [])
     world.play()
-    assert world.announced() == ["invoice.voided", "order.paid", "refund.succeeded"]
+    assert sorted(world.announced()) == ["invoice.voided", "order.paid", "refund.succeeded"]
 
 
 def test_earlier_lifetime_buyers_get_access_unless_they_were_refunded():
@@ -119,13 +120,13 @@ def test_history_brings_stored_sales_up_to_date(world):
         TableName="state", Key=address(f"invoice#-#{signup.invoice}"), ConsistentRead=True
     )["Item"]
     world.dynamodb.put_item(TableName="state", Item=item | {"number": {"NULL": True}})
-    before = world.announced()
+    before = sorted(world.announced())
 
     world.redeploy(lifetime_prices=("book",))
     assert world.reconcile(task="history")["repairs_queued"] == 2
     world.settle()
     assert world.store.get(Invoice, None, signup.invoice).number
-    assert (world.user("u_2").has("book"), world.announced()) == (
+    assert (world.user("u_2").has("book"), sorted(world.announced())) == (
         True,
         sorted([*before, "user.access.granted", "user.changed"]),
     )

@@ -3,7 +3,8 @@ import pytest
 from billhook.formats.cursors import CatchUpCursor
 from billhook.models import Order
 from billhook.store.cursors import Cursors
-from tests.functions.reconciler.world import DAY, HOUR, World
+from tests.functions.reconciler.world import World
+from tests.world import DAY, HOUR
 
 
 def hourly(world, hours):

@@ -4,7 +4,8 @@ from billhook.errors import ReconcileFailed
 from billhook.formats.cursors import CatchUpCursor, SweepCursor
 from billhook.models import Order
 from billhook.store.cursors import Cursors
-from tests.functions.reconciler.world import DAY, HOUR, World
+from tests.functions.reconciler.world import World
+from tests.world import DAY, HOUR
 
 
 @pytest.mark.parametrize("task", ["catch_up", "sweep"])
@@ -78,7 +79,7 @@ def test_a_key_that_lacks_a_permission_retires_nobody(world):
     world.stripe.faults.forbidden.add("/v1/events")
     with pytest.raises(ReconcileFailed, match="403"):
         world.reconcile()
-    assert len(list(world.accounts.covered())) == 2
+    assert len(list(world.store.accounts.covered())) == 2
 
 
 def test_messages_that_back_off_for_a_refused_account_hold_up_nobody(world):

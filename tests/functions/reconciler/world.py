@@ -1,36 +1,16 @@
-"""The reconciler and the consumers on a simulated clock, for days of time and many rows."""
+"""A `World` with what only the reconciler's tests need: many rows, accounts and endpoints."""
 
 import json
 
 from billhook.formats.messages import Message
-from billhook.formats.rows import ChangeRow, UserRow
-from billhook.models import NO_ACCESS, Subscription
+from billhook.models import Subscription
 from billhook.stripe.api import API_VERSION
 from billhook.stripe.endpoints import THIN_ENDPOINTS
-from rigs.simulation.pipeline import Pipeline
-from rigs.simulation.scheduler import START, Worker
-
-HOUR, DAY = 3600, 86400
-LONG_AGO = int(START.timestamp()) - 100 * DAY
+from tests import world
+from tests.world import LONG_AGO
 
 
-class World(Pipeline):
-    def __init__(self, **settings):
-        super().__init__(**settings)
-        self.account = self.stripe.platform
-        self.accounts = self.store.accounts
-        self.worker = Worker(self.scheduler)
-        self._reconciler = None
-        self._consumers = []
-
-    def redeploy(self, **settings):
-        self.settings |= settings
-        self._reconciler, self._consumers = None, []
-
-    def reconcile(self, others=(), **request):
-        self._reconciler = self._reconciler or self.reconciler(self.worker)
-        return self.worker.finish(lambda: self._reconciler(request), others)
-
+class World(world.World):
     def in_steps(self, task, seconds=5):
         """The reports of a task run as the CLI runs it."""
         reports = [self.reconcile(task=task, seconds=seconds)]
@@ -38,24 +18,6 @@ class World(Pipeline):
             began_at = reports[0]["began_at"]
             reports.append(self.reconcile(task=task, seconds=seconds, began_at=began_at))
         return reports
-
-    @property
-    def consumers(self):
-        self._consumers = self._consumers or self.start_consumers()
-        return self._consumers
-
-    def work(self, seconds, others=()):
-        self.worker.finish(lambda: self.worker.sleep(seconds), [*self.consumers, *others])
-
-    def settle(self):
-        self.drain(self.consumers)
-
-    def play(self):
-        self.deliver()
-        self.settle()
-
-    def skip(self, seconds):
-        self.scheduler.now += seconds
 
     def register_endpoint(self, url, *, thin):
         headers = {"Authorization": f"Bearer {self.stripe.api_key}"}
@@ -74,7 +36,7 @@ class World(Pipeline):
     def connect(self, count):
         ids = [f"acct_{number:05}" for number in range(count)]
         for id in ids:
-            self.accounts.note(id, None)
+            self.store.accounts.note(id, None)
         return [self.stripe.connected(id) for id in ids]
 
     def older_subscribers(self, count, account=None):
@@ -89,10 +51,6 @@ class World(Pipeline):
         self.stripe.take_events()
         return signups
 
-    def user(self, id, account=None):
-        row = self.store.get(UserRow, account, id)
-        return row.access() if row else NO_ACCESS
-
     def refused(self, count):
         return [n for n in range(count) if not self.user(f"u_{n}").has("pro")]
 
@@ -105,10 +63,6 @@ class World(Pipeline):
             for id, each in theirs.items()
             if ours.get(id) != (each["status"], each["items"]["data"][0]["quantity"])
         ]
-
-    def announced(self):
-        now = self.worker.now()
-        return sorted(row.type for row in self.store.log.between(ChangeRow, START, now))
 
     def repairs(self):
         return [Message.decode(body).object_id for body in self.bulk_queue.bodies]

@@ -1,3 +1,0 @@
-from tests.world import World
-
-__all__ = ["World"]
