@@ -10,9 +10,9 @@ from billhook.changes import Cause
 from billhook.formats.rows import CustomerRow, InvoiceRow, OrderRow, UserRow, recast
 from billhook.formats.settings import MAX_RECEIVES
 from billhook.functions.consumer import backoff
-from billhook.rules import access, covers, customers, invoices, orders, subscribers
+from billhook.rules import access, customers, invoices, orders, subscribers
 from billhook.rules.context import Context, Policy
-from billhook.rules.fences import Span
+from billhook.rules.fences import Span, covers
 from billhook.rules.fresh_customer import FreshCustomer
 from billhook.rules.owners import Evidence
 from billhook.testing import sample_invoice, sample_order, sample_subscription
