@@ -90,9 +90,12 @@ class Books:
 
     def has_never_paid(self):
         first = next((each for each in self.bills if each.is_first), None)
-        if self.paid or not (first and first.has_failed):
+        if self.paid or not first:
             return None
-        return self.is_plain and not first.is_on_terms
+        if first.has_failed:
+            return self.is_plain and not first.is_on_terms
+        # The seller has given it up before the bank's answer.
+        return PERHAPS if first.status != "open" and not first.is_on_terms else None
 
     def has_outlasted(self, grant_ends_at, now, is_on_trial):
         recent = self.bills[self.bills.index(self.paid[-1]) :] if self.paid else self.bills
