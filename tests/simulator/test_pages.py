@@ -23,9 +23,9 @@ def visit(shop):
         ).url
         item = subscription["items"].data[0].id
 
-        def choose(action, **chosen):
+        def choose(action, confirm="yes", **chosen):
             form = {f"{name}.{item}": value for name, value in chosen.items()}
-            return shop.press(url, **form, **{subscription.id: action})
+            return shop.press(url, **form, **{subscription.id: action}, confirm=confirm)
 
         return url, choose
 
@@ -47,7 +47,7 @@ def test_an_invoices_link_leads_to_a_page_on_which_it_is_paid_once(account, shop
 
 def test_a_void_or_unknown_invoice_cannot_be_paid(shop):
     url = shop.v1.invoices.void_invoice(shop.invoice().id).hosted_invoice_url
-    assert "This invoice is void" in shop.press(url, outcome="paid").text
+    assert "was withdrawn" in shop.press(url, outcome="paid").text
     assert shop.press(url.replace("test_", "other_"), outcome="paid").status_code == 404
     assert shop.v1.charges.list().data == []
 
@@ -74,6 +74,69 @@ def test_the_portal_defers_a_downgrade_and_a_cancellation_drops_it(account, shop
     account.advance(31 * DAY)
     assert shop.billed(stays) == [("paid", 1000), ("paid", 400)]
     assert (shop.now(leaves).status, shop.billed(leaves)) == ("canceled", [("paid", 1000)])
+
+
+def test_the_portal_shows_what_a_change_costs_before_it_is_confirmed(shop, visit):
+    subscription = shop.subscribe()
+    url, choose = visit(subscription)
+    page = choose("change", confirm=None, quantity="999").text
+    assert "Due today: 9,980.00 USD" in page
+    assert "Your next payment is 9,990.00 USD, on 2027-02-15." in page
+    assert shop.billed(subscription) == [("paid", 1000)]
+    repeated = dict(re.findall(r'type="hidden" name="(.*?)" value="(.*?)"', page))
+    shop.press(url, **repeated, confirm="yes")
+    assert shop.billed(subscription)[-1] == ("paid", 998_000)
+
+
+def test_a_downgrades_credit_is_called_credit(shop, visit):
+    subscription, cheap = shop.subscribe(4000), shop.price(400)
+    _, choose = visit(subscription)
+    assert "next invoices: 36.00 USD" in choose("change", confirm=None, price=cheap).text
+    choose("change", price=cheap)
+    assert "36.00 USD of credit" in read(shop.now(subscription).latest_invoice.hosted_invoice_url)
+
+
+def test_the_portal_names_the_whole_sum_that_is_owed(account, api_url, shop, visit):
+    subscription = shop.subscribe()
+    for _ in range(2):
+        account.renew(subscription.id, paid=False)
+    page = read(visit(subscription, return_url="http://127.0.0.1:1/billing")[0])
+    assert ("You owe 20.00 USD" in page, "past_due" in page) == (True, False)
+    invoice = read(api_url + re.search(r'href="(/invoice/.*?)"', page)[1])
+    assert 'href="http://127.0.0.1:1/billing"' in invoice
+
+
+@pytest.mark.parametrize(
+    ("waits", "statuses"), [([300], [410]), ([299, 3599, 3600, 0], [200, 200, 410, 410])]
+)
+def test_a_portal_link_expires(clock, shop, visit, waits, statuses):
+    subscription = shop.subscribe()
+    url, choose = visit(subscription)
+    for wait, status in zip(waits, statuses, strict=True):
+        clock.now += wait
+        assert requests.get(url, timeout=30).status_code == status
+    choose("cancel")
+    assert shop.now(subscription).status == "active"
+
+
+def test_an_expired_checkout_leads_back_to_the_shop(shop):
+    session = shop.session()
+    shop.v1.checkout.sessions.expire(session.id)
+    page = read(session.url)
+    assert ("you were not charged" in page, 'href="http://127.0.0.1:1/"' in page) == (True, True)
+
+
+def test_checkout_and_the_first_invoice_name_the_trial(shop):
+    session = shop.session(subscription_data={"trial_period_days": 14})
+    assert "free until 2027-01-29" in read(session.url)
+    assert "free trial, until 2027-01-29" in read(shop.pay(session).invoice.hosted_invoice_url)
+
+
+def test_an_invoice_whose_debit_is_under_way_cannot_be_paid_again(account, shop):
+    subscription = shop.subscribe()
+    account.use_debit(subscription.customer)
+    url = shop.v1.invoices.retrieve(account.renew(subscription.id)).hosted_invoice_url
+    assert "is processing" in shop.press(url, outcome="paid").text
 
 
 def test_the_portal_changes_the_card_that_pays(account, shop, visit):

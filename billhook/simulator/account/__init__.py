@@ -151,6 +151,7 @@ class Account(Records):
             changes,
             checkouts,
             previews,
+            portal,
         )
         """Those that remember something of their own."""
 
@@ -262,6 +263,7 @@ class Account(Records):
         self.complete_checkout = locked(checkouts.complete_checkout)
         self.enter_promotion_code = locked(checkouts.enter_promotion_code)
         self.adjust_quantity = locked(checkouts.adjust_quantity)
+        self.terms_of = locked(lambda session: checkouts.terms[session])
         self.adjustable = locked(checkouts.adjustable)
         self.success_url = locked(checkouts.success_url)
         self.expire_checkout = locked(checkouts.expire_checkout)
@@ -274,6 +276,7 @@ class Account(Records):
         self.announce_renewal = locked(previews.announce_renewal)
         self.rehearse_renewal = locked(previews.rehearse_renewal)
 
+        self.visit_portal = locked(portal.visit_portal)
         self.portal_change = locked(portal.portal_change)
         self.portal_change_now = locked(portal.portal_change_now)
         self.portal_change_later = locked(portal.portal_change_later)

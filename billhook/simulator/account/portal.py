@@ -1,17 +1,22 @@
 """What a customer can do in the portal. Each action raises `Impossible` if it is not on offer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from billhook.simulator.account import objects
 from billhook.simulator.account.cards import SLOW_DEBIT, Card, Debit
 from billhook.simulator.account.catalog import Catalog
 from billhook.simulator.account.changes import Change, Changes
 from billhook.simulator.account.payment_methods import PaymentMethods
+from billhook.simulator.account.periods import HOUR
 from billhook.simulator.account.phases import phase_item
 from billhook.simulator.account.records import Impossible, Records
 from billhook.simulator.account.schedules import Schedules
 from billhook.simulator.account.subscriptions import Subscriptions
 from billhook.simulator.events import Json
+
+UNUSED_LIMIT = 5 * 60
+IDLE_LIMIT = HOUR
+"""A link expires if it is not opened within the first, or is then left alone for the second."""
 
 
 @dataclass
@@ -22,6 +27,15 @@ class Portal:
     subscriptions: Subscriptions
     changes: Changes
     schedules: Schedules
+    _last_visits: dict[str, int] = field(default_factory=dict)
+
+    def visit_portal(self, session: str) -> bool:
+        """Open a portal session's link, and return whether it still works."""
+        now, last = self.records.world.now(), self._last_visits.get(session)
+        created = self.records.portal_sessions[session]["created"]
+        if works := now < (last + IDLE_LIMIT if last else created + UNUSED_LIMIT):
+            self._last_visits[session] = now
+        return bool(works)
 
     def portal_change(
         self,

@@ -1,9 +1,15 @@
 """Checkout's page, on which a buyer pays or is declined."""
 
 from billhook.simulator.account import Account, Impossible
+from billhook.simulator.account.periods import DAY
 from billhook.simulator.events import Json
-from billhook.simulator.pages import html
+from billhook.simulator.pages import html, words
 from billhook.simulator.wire import Response
+
+_OVER = {
+    "complete": "This purchase is complete.",
+    "expired": "This payment page has expired, and you were not charged. Please start again.",
+}
 
 
 def respond(account: Account, session: Json, form: dict[str, str]) -> Response:
@@ -16,7 +22,9 @@ def respond(account: Account, session: Json, form: dict[str, str]) -> Response:
     if session["status"] == "complete" and (url := account.success_url(session["id"])):
         return html.redirect(url)
     if session["status"] != "open":
-        return html.page("Checkout", [html.text(f"This session is {session['status']}.")], 410)
+        return html.page(
+            "Checkout", [html.text(_OVER[session["status"]]), words.way_back(session)], 410
+        )
     if form.get("outcome") == "declined" and not problem:
         problem, status = "Your card was declined.", 402
     return html.page("Checkout", _body(account, session, problem), status)
@@ -41,6 +49,10 @@ def _body(account: Account, session: Json, problem: str | None) -> list[str]:
         if line["id"] in account.adjustable(session["id"]):
             choice = html.field("Quantity", line["id"], quantity)
             body.append(html.form(choice, html.buttons("do", {"update": "Update"})))
+    terms = account.terms_of(session["id"])
+    after_days = terms.trial_days and account.now(session["customer"]) + terms.trial_days * DAY
+    if trial_end := after_days or terms.start.fields.get("trial_end"):
+        body.append(html.text(f"Your subscription is free until {html.day(trial_end)}."))
     if session["allow_promotion_codes"]:
         code = html.field("Promotion code", "promotion_code")
         body.append(html.form(code, html.buttons("do", {"apply": "Apply"})))

@@ -31,7 +31,7 @@ button, input, select {{ font: inherit; padding: .4rem 1rem; max-width: 100% }}
 
 def page(title: str, body: list[str], status: int = 200) -> Response:
     html = _PAGE.format(title=escape(title), body="\n".join(filter(None, body)))
-    headers = {"Content-Type": "text/html; charset=utf-8"}
+    headers = {"Content-Type": "text/html; charset=utf-8", "Cache-Control": "no-store"}
     return Response(status, headers, html.encode(errors="replace"))
 
 
@@ -66,6 +66,10 @@ def field(label: str, name: str, value: object = "") -> str:
     kind = "number" if isinstance(value, int) else "text"
     control = f'<input type="{kind}" name="{escape(name)}" value="{escape(str(value))}">'
     return f"<label>{escape(label)} {control}</label>"
+
+
+def hidden(name: str, value: str) -> str:
+    return f'<input type="hidden" name="{escape(name)}" value="{escape(value)}">'
 
 
 def select(label: str, name: str, options: Mapping[str, str], chosen: str | None = None) -> str:
