@@ -1,4 +1,4 @@
-"""The `sam local` commands of docs/contributing.md, against the pipeline of `billhook dev`."""
+"""The `sam local` commands of docs/local.md, against the pipeline of `billhook dev`."""
 
 import json
 import os
@@ -12,8 +12,8 @@ import pytest
 from billhook import Billing
 from billhook.formats.settings import WEBHOOK_PATH
 from billhook.infra import bundle
+from billhook.local import dev_file
 from billhook.local.pipeline import Pipeline, StripeAccess
-from billhook.local.server import serve
 from billhook.simulator import SimulatedStripe
 
 pytestmark = [pytest.mark.xdist_group("cdk"), pytest.mark.no_cover]
@@ -32,7 +32,7 @@ def sam(folder, steps, **shell):
             "-I",
             driver,
             template,
-            ROOT / "sam/env.json",
+            folder / "env.json",
             sys.executable,
         ],
         env=os.environ | shell | {"HOME": str(folder)},
@@ -51,41 +51,60 @@ def only_the_handler(function, directory, **_):
     handler.touch()
 
 
-def test_sam_routes_the_signed_bytes_and_runs_the_samples(emulator, tmp_path, monkeypatch):
+@pytest.fixture
+def stripe():
+    return SimulatedStripe()
+
+
+@pytest.fixture
+def dev(emulator, stripe, tmp_path, monkeypatch):
+    """A pipeline on the simulated Stripe, which `sam/prepare.py` finds as it would `dev`."""
     monkeypatch.chdir(ROOT)
-    monkeypatch.setattr(sys, "argv", ["synth.py", str(tmp_path)])
+    monkeypatch.setattr(dev_file, "FOLDER", tmp_path / ".billhook")
     monkeypatch.setattr(bundle, "build", only_the_handler)
-    runpy.run_path("sam/synth.py")
-    stripe = SimulatedStripe()
+    monkeypatch.setattr(sys, "argv", ["prepare.py", "--out", str(tmp_path), "--host", "localhost"])
+    (catalog := tmp_path / "catalog.json").write_text('{"plans": {"gold": ["pro"]}}')
+    emulator.reset()
+    with (
+        StripeAccess.simulated(stripe) as access,
+        Pipeline(emulator, access, options={"BILLHOOK_CATALOG": str(catalog)}).listening() as dev,
+        dev_file.announcing(dev_file.Dev(aws_endpoint_url=emulator.url, deployment=dev.deployment)),
+    ):
+        yield dev
+
+
+def test_sam_runs_the_samples_and_routes_the_signed_bytes(dev, emulator, stripe, tmp_path, capsys):
     sampled = stripe.platform.subscribe().customer
     session = stripe.platform.checkout(metadata={"note": "café\r\n"})
+    runpy.run_path("sam/prepare.py", run_name="__main__")
+    assert capsys.readouterr().out.count("sam local ") == 3
     body, signature = stripe.signed(stripe.events[-1])
     assert not body.isascii()
-    unsigned = (ROOT / "sam/events/unsigned-request.json").read_text()
-    batch = (ROOT / "sam/events/queue-batch.json").read_text().replace("cus_REPLACE", sampled)
 
-    emulator.reset()
-    with serve(stripe) as api:
-        access = StripeAccess(
-            api_url=api, api_key=stripe.api_key, signing_secret=stripe.signing_secret
-        )
-        with Pipeline(emulator, access).listening() as dev:
-            answers = sam(
-                tmp_path,
-                [
-                    ["post", WEBHOOK_PATH, body.decode(), signature],
-                    ["post", WEBHOOK_PATH, body.decode() + "\n", signature],
-                    ["invoke", "Receiver", unsigned],
-                    ["invoke", "Consumer", batch],
-                ],
-                AWS_ENDPOINT_URL=emulator.url,
-                BILLHOOK_STRIPE_API=api,
-            )
-            dev.drain()
+    consumed, received, signed, altered = sam(
+        tmp_path,
+        [
+            ["invoke", "Consumer", (tmp_path / "queue-batch.json").read_text()],
+            ["invoke", "Receiver", (tmp_path / "webhook.json").read_text()],
+            ["post", WEBHOOK_PATH, body.decode(), signature],
+            ["post", WEBHOOK_PATH, body.decode() + "\n", signature],
+        ],
+        # What `dev` has an app export must not reach a container.
+        AWS_ENDPOINT_URL="http://127.0.0.1:1",
+    )
 
-    signed, altered, refused, consumed = answers
+    assert (consumed, received["statusCode"], signed, altered) == (
+        {"batchItemFailures": []},
+        200,
+        200,
+        400,
+    )
     billing = Billing(dev.deployment.state_table, session=emulator.session)
-    assert (signed, altered, refused["statusCode"]) == (200, 400, 400)
+    assert billing.customer(sampled).has("gold")
+    dev.drain()
     assert billing.order(session).status == "paid"
-    assert consumed == {"batchItemFailures": []}
-    assert billing.customer(sampled).active
+
+
+def test_without_an_event_it_says_how_to_make_one(dev):
+    with pytest.raises(SystemExit, match="billhook trigger subscribe"):
+        runpy.run_path("sam/prepare.py", run_name="__main__")
