@@ -34,6 +34,9 @@ AT_MOST = {
     "spend_ratio": 2.2,
     "usd_per_million_spends": 3.5,
     "spend_growth_10x_ratio": 1.2,
+    "checkout_round_trips": 4,
+    "checkout_round_trips_returning": 3,
+    "overview_round_trips": 2,
 }
 
 

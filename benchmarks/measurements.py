@@ -21,6 +21,7 @@ from benchmarks import (
     footprint,
     growth,
     reads,
+    round_trips,
     setups,
     spaced_reads,
     spends,
@@ -51,6 +52,7 @@ COUNTED: Measurements = {
 TIMED: Measurements = {
     "access-read": access_read.measure,
     "spend": spends.measure,
+    "round-trips": round_trips.measure,
     "warm-ack": warm_ack.measure,
     "cold-start": cold_start.measure,
 }

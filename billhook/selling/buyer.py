@@ -37,7 +37,10 @@ class Buyer:
     def named_in(self, params: Mapping[str, Any] | None, **notes: str) -> Params:
         """Return a copy of `params` whose `metadata` also names the user, and has `notes`."""
         given = dict(params or {})
-        metadata = dict(given.get("metadata") or {})
+        try:
+            metadata = dict(given.get("metadata") or {})
+        except (TypeError, ValueError):
+            raise ValueError(f"metadata must be a mapping, not {given['metadata']!r}.") from None
         if str(metadata.get(self.key, self.id)).strip() != self.id:
             raise ValueError(f"metadata[{self.key!r}] names another user. Leave it to Seller.")
         return given | {"metadata": metadata | {self.key: self.id} | notes}

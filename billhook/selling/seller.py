@@ -9,7 +9,7 @@ from billhook.formats.rows import ErasureRow
 from billhook.formats.schema import digest
 from billhook.formats.settings import SyncSettings
 from billhook.models import NO_ACCESS, Access
-from billhook.selling import grants, offers, overviews, portals
+from billhook.selling import grants, offers, overviews, portals, sessions
 from billhook.selling.api import Api, sdk, together
 from billhook.selling.buyer import Buyer, refuse, stored_row
 from billhook.selling.changes import Change
@@ -85,6 +85,7 @@ class Seller:
         """
         _check_whole("quantity", quantity)
         refuse(params, _CUSTOMER, _OWN_CUSTOMER)
+        sessions.check_shapes(params)
         while True:
             buyer, customers = self._about(user_id, account)
             try:

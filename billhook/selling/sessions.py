@@ -11,6 +11,20 @@ from billhook.selling.subscriptions import line
 
 MAX_REFERENCE_LENGTH = 200
 TRIAL_TERMS = ("trial_end", "trial_period_days")
+_LOOKED_INTO = (
+    *("automatic_tax", "customer_update", "invoice_creation", "payment_intent_data"),
+    *("subscription_data", "tax_id_collection"),
+)
+
+
+def check_shapes(params: Params) -> None:
+    """Raise `ValueError` if a parameter that `Seller` looks into has the wrong shape."""
+    lines = params.get("line_items") or []
+    if not (isinstance(lines, list | tuple) and all(isinstance(each, Mapping) for each in lines)):
+        raise ValueError('line_items must be a list of mappings, such as [{"price": "setup_fee"}].')
+    for name in _LOOKED_INTO:
+        if not isinstance(params.get(name) or {}, Mapping):
+            raise ValueError(f"{name} must be a mapping, not {params[name]!r}.")
 
 
 def request(buyer: Buyer, prices: list[Price], quantity: int, params: Params) -> Params:

@@ -48,7 +48,7 @@ def test_the_deployed_stack_passes(stack, verify, endpoint):
     # After another test's bad signature, the receiver would not look for a new secret for 10 s.
     endpoint.secret = stack.stripe.signing_secret
     report, failures = verify()
-    assert (failures, len(report["steps"])) == ([], 8)
+    assert (failures, len(report["steps"])) == ([], 11)
     assert {each["outcome"] for each in report["assumptions"]} == {"holds"}
 
 

@@ -92,6 +92,10 @@ def test_the_permissions_in_the_docs_are_enough(billing, sim, client_with, price
     seller.grant("u_1", "monthly", days=1)
     assert len(seller.overview("u_1")) == 2
     assert seller.portal("u_1").url
+    assert seller.prices("u_1")
+    assert seller.preview_change("u_1", "team", 2).total
+    assert [seller.change("u_1", "team", seats).state for seats in (2, 1)] == ["done", "scheduled"]
+    seller.cancel("u_1"), seller.resume("u_1"), seller.cancel("u_1", now=True)
 
 
 def test_seller_can_be_imported_without_stripe():

@@ -34,7 +34,7 @@ def verify(
     yes: Yes = False,
     common: Common = NO_FLAGS,
 ) -> int:
-    """Prove a test-mode stack: subscribe, change seats, pay an invoice, refund it and cancel.
+    """Prove a test-mode stack: subscribe, pay, refund, change the plan, cancel and check out.
 
     It needs the sandbox's secret key, in STRIPE_SECRET_KEY or at the prompt, and does not store
     it. Your app's handlers will run. It removes what it made, and exits with 3 if a step failed.

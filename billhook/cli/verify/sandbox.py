@@ -64,10 +64,12 @@ class Sandbox:
     """One test user's purchases. Each id is empty until its object is made."""
 
     customer_id = product_id = price_id = subscription_id = invoice_id = payment_intent_id = ""
+    higher_price_id = ""
     began_at = 0
     """When the customer was made, by Stripe's clock."""
 
     def __init__(self, api: StripeApi, owner: dict[str, str]) -> None:
+        self.api_key = api.api_key()
         self._api = api
         self._owner = owner
         self._item_id = ""
@@ -85,13 +87,7 @@ class Sandbox:
 
     def subscribe(self) -> str:
         self.product_id = self._post("products", name="billhook verify", description=DESCRIPTION).id
-        self.price_id = self._post(
-            "prices",
-            product=self.product_id,
-            unit_amount=PRICE_AMOUNT,
-            currency="usd",
-            recurring={"interval": "month"},
-        ).id
+        self.price_id = self._create_price(PRICE_AMOUNT)
         made = self._post(
             "subscriptions", customer=self.customer_id, items=[{"price": self.price_id}]
         )
@@ -130,8 +126,9 @@ class Sandbox:
             raise Stuck(f"Stripe lists no payment for {self.invoice_id}.", PLEASE_REPORT)
         return self._post("refunds", payment_intent=self.payment_intent_id).id
 
-    def cancel(self) -> str:
-        return self._request(Object, "delete", f"subscriptions/{self.subscription_id}").id
+    def create_higher_price(self) -> str:
+        self.higher_price_id = self._create_price(2 * PRICE_AMOUNT)
+        return self.higher_price_id
 
     def delete_customer(self) -> None:
         """Delete the customer, which also cancels its subscription and removes its card."""
@@ -149,6 +146,7 @@ class Sandbox:
             (self.invoice_id, self._drop_unpaid_invoice),
             (self.customer_id, self.delete_customer),
             (self.price_id, lambda: archive(f"prices/{self.price_id}")),
+            (self.higher_price_id, lambda: archive(f"prices/{self.higher_price_id}")),
             (self.product_id, lambda: archive(f"products/{self.product_id}")),
         ]
         for id, remove in removals:
@@ -157,6 +155,10 @@ class Sandbox:
                     remove()
             except BillhookError as error:
                 yield f"{id} is left in Stripe: {error}"
+
+    def _create_price(self, amount: int) -> str:
+        monthly = {"currency": "usd", "recurring": {"interval": "month"}}
+        return self._post("prices", product=self.product_id, unit_amount=amount, **monthly).id
 
     def _drop_unpaid_invoice(self) -> None:
         path = f"invoices/{self.invoice_id}"

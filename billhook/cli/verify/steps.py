@@ -11,6 +11,7 @@ from billhook.cli.typed import CLOCK_SKEW
 from billhook.cli.verify import assumptions, preflight
 from billhook.cli.verify.report import Report, Stuck
 from billhook.cli.verify.sandbox import SEATS, Sandbox
+from billhook.cli.verify.selling import Selling
 from billhook.cli.verify.watcher import Expected, Watcher
 from billhook.client import Billing
 from billhook.errors import BillhookError
@@ -31,6 +32,7 @@ class Steps:
         self._user_id = report.user_id
         self._assumptions = report.assumptions
         self._billing = Billing(target.deployment.state_table, session=target.session)
+        self._selling = Selling(self._billing, sandbox, target.deployment.stripe_api, self._user_id)
 
     def in_order(self) -> dict[str, Step]:
         """Name all but `clean_up`, which follows however these end."""
@@ -43,7 +45,10 @@ class Steps:
             "seats": self._change_seats,
             "invoice": self._pay_invoice,
             "refund": self._refund,
+            "upgrade": self._upgrade,
+            "downgrade": self._downgrade,
             "cancel": self._cancel,
+            "checkout": self._check_out,
         }
 
     def clean_up(self) -> str:
@@ -61,7 +66,7 @@ class Steps:
             fixes.append(f"Run {sync}, and then {erase}.")
         if left:
             raise Stuck(" ".join(left), " ".join(fixes))
-        return "The customer is deleted, its price archived and the user erased."
+        return "The customer is deleted, its prices archived and the user erased."
 
     def _subscribe(self) -> str:
         sandbox = self._sandbox
@@ -101,15 +106,31 @@ class Steps:
         )
         return "It is refunded in full."
 
+    def _upgrade(self) -> str:
+        self._do(
+            self._selling.upgrade,
+            "customer.subscription.updated",
+            lambda: self._access().quantity(self._sandbox.higher_price_id) == SEATS,
+        )
+        return "The higher price is paid for, and has the same seats."
+
+    def _downgrade(self) -> str:
+        self._selling.downgrade()
+        return "The lower price is scheduled for the period's end."
+
     def _cancel(self) -> str:
         self._do(
-            self._sandbox.cancel,
+            self._selling.cancel,
             "customer.subscription.deleted",
             lambda: not self._access(),
             assumptions.customer_omits_canceled,
         )
-        self._try(assumptions.events_are_listed, assumptions.deleted_customer_is_readable)
         return "The user has no access."
+
+    def _check_out(self) -> str:
+        self._selling.check_out()
+        self._try(assumptions.events_are_listed, assumptions.deleted_customer_is_readable)
+        return "A second Checkout took the place of the first, and is expired."
 
     def _do(
         self,

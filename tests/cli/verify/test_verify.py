@@ -13,7 +13,10 @@ from tests.cli.stacks import documented
 from tests.privacy import assert_private
 
 READS = {each for each in PERMISSIONS if not each.endswith(":write")}
-STEPS = ["key", "endpoint", "subscribe", "seats", "invoice", "refund", "cancel", "cleanup"]
+STEPS = [
+    *("key", "endpoint", "subscribe", "seats", "invoice", "refund"),
+    *("upgrade", "downgrade", "cancel", "checkout", "cleanup"),
+]
 
 
 @pytest.fixture
@@ -74,6 +77,7 @@ def assert_nothing_is_left(hook, report):
     assert not any(each["active"] for each in (*shop.prices.values(), *shop.products.values()))
     assert all(each["status"] == "canceled" for each in shop.subscriptions.values())
     assert not [each for each in shop.invoices.values() if each["status"] in ("draft", "open")]
+    assert all(each["status"] == "expired" for each in shop.sessions.values())
     hook.stripe.deliver_to_endpoints()
     hook.drain()
     for table in (hook.deployment.state_table, hook.deployment.log_table):
@@ -114,7 +118,7 @@ def test_a_person_is_warned_asked_for_the_key_and_shown_each_step(
     ran = prod("verify")
     assert "your app's handlers will run" in ran.err
     lines = [line.split() for line in ran.out.splitlines()]
-    assert [(line[0], line[1], line[3]) for line in lines[:8]] == [("ok", s, "s") for s in STEPS]
+    assert [(line[0], line[1], line[3]) for line in lines[:11]] == [("ok", s, "s") for s in STEPS]
     assert ran.out.endswith("verify passed.\n")
 
 
@@ -300,14 +304,33 @@ def test_an_invoice_that_could_not_be_paid_is_removed(hook, verify, on_request):
 
 
 def test_what_cannot_be_removed_is_named_and_the_rest_is_still_removed(hook, verify, on_request):
-    on_request("POST", "/refunds", lambda _: hook.stripe.faults.forbidden.add("/v1/prices"))
-    [told, [price], [product]] = (
+    on_request("POST", "/expire", lambda _: hook.stripe.faults.forbidden.add("/v1/prices/"))
+    [told, [price, _], [product]] = (
         failure(verify()),
         hook.account.prices,
         hook.account.products.values(),
     )
     assert told.startswith(f"cleanup: {price} is left in Stripe")
     assert not product["active"]
+
+
+@pytest.mark.parametrize(
+    ("status", "path", "told"),
+    [
+        (400, "/v1/subscription_schedules", "downgrade: A request of Seller's failed: A simulated"),
+        (403, "/v1/invoices/create_preview", "upgrade: The sandbox key that you gave may not do"),
+    ],
+)
+def test_a_request_of_sellers_that_stripe_refuses_is_named(hook, verify, status, path, told):
+    hook.stripe.faults.fail_next(status, path=path)
+    report = verify()
+    assert failure(report).startswith(told)
+    assert_nothing_is_left(hook, report)
+
+
+def test_an_upgrade_that_is_not_paid_fails_its_step(hook, verify, on_request):
+    on_request("POST", "/refunds", lambda _: hook.account.declining.update(hook.account.customers))
+    assert failure(verify()).startswith("upgrade: An upgrade came out as needs_payment")
 
 
 def test_an_assumption_that_differs_is_reported_and_fails_nothing(hook, verify, monkeypatch):
