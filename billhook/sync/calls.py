@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
-from billhook.errors import CheckoutNotFound, ReadLags, StripeNotFound
+from billhook.errors import CheckoutNotFound, ReadLags, StripeAccountGone, StripeNotFound
 from billhook.formats.messages import Message
 from billhook.formats.rows import Commit, CustomerRow, OrderRow, UserRow
 from billhook.models import NO_ACCESS, Access, CheckoutResult, Invoice
@@ -70,7 +70,7 @@ class Calls:
         def work(request: Request) -> Invoice | None:
             try:
                 self._runner.run(InvoiceSubject(request, invoice_id))
-            except StripeNotFound:
+            except (StripeNotFound, StripeAccountGone):
                 if request.stored(Invoice, invoice_id):
                     raise
             return request.stored(Invoice, invoice_id)
