@@ -89,7 +89,7 @@ class Schedule:
             self.tally["stops"] += 1
             if self.tally["stops"] > MOST_STOPS:
                 raise TooHard
-            shop.pass_time(max(1, min(until, shop.next_in_stripe()) - shop.now))
+            shop.pass_time(max(1, min(until, shop.account.next_due_at()) - shop.now))
             self.react()
             if shop.now + HOUR < until:
                 self.catch_up()

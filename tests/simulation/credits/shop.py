@@ -118,10 +118,6 @@ class Shop(Pipeline):
         ]
         return "; ".join([*held, *billed])
 
-    def next_in_stripe(self):
-        """When Stripe next bills, retries or ends something by itself."""
-        return min((at for at, _ in self.account._due(None)), default=float("inf"))
-
     def pass_time(self, seconds):
         self.scheduler.now += seconds
         self.account.advance(0)

@@ -14,14 +14,14 @@ SHORT = "a_payer_gets_their_quota"
 # The number is a seed that catches the rule. It only saves time: the others are tried after it.
 RULES = [
     (mutations.go_by_the_present_anchor_and_seats, MINTED, 0),
-    (mutations.go_by_the_present_anchor_and_seats, DELAYED, 0),
-    (mutations.forget_what_was_credited_back, MINTED, 0),
-    (mutations.trust_every_renewal_anew, MINTED, 0),
-    (mutations.take_a_failed_payment_for_a_late_one, MINTED, 0),
-    (mutations.take_credit_for_unpaid_time_as_money, MINTED, 0),
-    (mutations.reset_on_the_first_of_the_month, SHORT, 0),
-    (mutations.open_a_window_with_each_subscription, DELAYED, 0),
-    (mutations.wait_for_each_invoice, SHORT, 0),
+    (mutations.go_by_the_present_anchor_and_seats, DELAYED, 6),
+    (mutations.forget_what_was_credited_back, MINTED, 73),
+    (mutations.trust_every_renewal_anew, MINTED, 73),
+    (mutations.take_a_failed_payment_for_a_late_one, MINTED, 5),
+    (mutations.take_credit_for_unpaid_time_as_money, MINTED, 161),
+    (mutations.reset_on_the_first_of_the_month, SHORT, 87),
+    (mutations.open_a_window_with_each_subscription, DELAYED, 36),
+    (mutations.wait_for_each_invoice, SHORT, 114),
 ]
 
 
