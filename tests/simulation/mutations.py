@@ -357,7 +357,7 @@ def take_a_price_without_a_key_for_no_plan(wrap):
 
 
 def announce_a_user_only_when_access_flips(wrap):
-    @wrap(access, "_holds_otherwise")
+    @wrap(access, "_plans_or_features_differ")
     def _(real, *arguments):
         return False
 
