@@ -7,7 +7,7 @@ import msgspec
 
 from billhook.aws.telemetry import Telemetry, describe
 from billhook.bulk.runner import CopyingRunner
-from billhook.errors import CheckoutNotFound, StripeNotFound
+from billhook.errors import CheckoutNotFound, StripeAccountGone, StripeNotFound
 from billhook.formats.checkout_call import NOT_FOUND, CheckoutAnswer, CheckoutRequest, SyncRequest
 from billhook.formats.settings import StripeReaderSettings
 from billhook.sync import wiring
@@ -44,7 +44,7 @@ class Checkout:
             result = self._sync.return_from_checkout(
                 request.account, session_id, request.expected_user
             )
-        except StripeNotFound:
+        except (StripeNotFound, StripeAccountGone):
             raise CheckoutNotFound from None
         self._telemetry.info("Checkout synced", object_id=session_id, state=result.state)
         return CheckoutAnswer(result=result)
