@@ -9,7 +9,7 @@ from billhook.simulator import SimulatedStripe
 from billhook.simulator.account.cards import CARDS
 from billhook.testing import InMemoryBilling
 from rigs.selling import Line, billing_for_seller
-from tests.sync.conftest import World
+from tests.world import World
 
 USER = "u_1"
 DAY = 86_400
