@@ -95,3 +95,8 @@ def test_a_failure_of_stripe_or_of_the_function_is_a_typed_error(hook):
     functions[hook.deployment.checkout_function] = lambda event, context: 1 / 0
     with pytest.raises(CheckoutUnavailable, match="function failed"):
         hook.billing.sync_checkout(session)
+
+
+def test_a_session_in_an_account_that_is_not_connected_is_not_found(hook):
+    with pytest.raises(CheckoutNotFound):
+        hook.billing.sync_checkout("cs_test_1", account="acct_unknown")
