@@ -117,7 +117,10 @@ class Review(Job[ReviewCursor]):
         for sale in sales if run.policy.catalog.packs else ():
             packs.recount(request, sale)
         for row in rows:
-            if isinstance(row, UserRow):
+            if isinstance(row, OrderRow) and row.is_counted and row.invoice_id:
+                # Its invoice's credit notes take back what it gives.
+                users.follow_sale(request, row)
+            elif isinstance(row, UserRow):
                 users.refresh(request, row.id)
             elif isinstance(row, CustomerRow) and access.with_plans(row, run.policy.plans) != row:
                 users.refresh_customer(request, row.id)

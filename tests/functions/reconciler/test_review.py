@@ -1,12 +1,14 @@
 """The table is scanned only for a reason, and what cannot wait for one is found by an index."""
 
 import pytest
+from msgspec.structs import replace
 
 from billhook import Order
+from billhook.formats.rows import Commit, InvoiceRow
 from billhook.formats.schema import BY_LIST
 from billhook.store.erasure import Erasure
 from billhook.store.table import address
-from tests.functions.reconciler.world import HOUR
+from tests.world import HOUR
 
 
 def scans_in(world, hours):
@@ -33,7 +35,7 @@ def test_the_table_is_scanned_after_an_erasure_and_on_a_command(world):
     scans_in(world, 2)
     world.skip(HOUR / 2)
     erasure = Erasure(world.store, None, "u_1")
-    erasure.erase(erasure.find(), world.worker.now())
+    erasure.erase(erasure.find(), world.clock.now())
     assert scans_in(world, 3) == [1, 0, 0]
 
     world.skip(1)
@@ -78,3 +80,17 @@ def test_a_sale_that_a_lagging_index_hid_from_its_customer_gets_its_user(world, 
     assert users() == {None}
     assert scans_in(world, 1) == [0]
     assert users() == {"u_1"}
+
+
+def test_a_deal_whose_invoice_was_credited_before_the_upgrade_is_taken_back(world):
+    world.redeploy(lifetime_prices=("ltd",))
+    order = world.account.checkout(reference="u_1", prices=["ltd"], invoice_creation=True)
+    world.play()
+    invoice = world.store.get(InvoiceRow, None, world.account.sessions[order]["invoice"])
+    # 0.3 stored a credit note on the invoice alone.
+    credited = replace(invoice, amount_credited=invoice.total, version=invoice.version + 1)
+    world.store.commit(None, Commit(credited), publish=False)
+    assert world.user("u_1").has("ltd")
+
+    assert scans_in(world, 1) == [1]
+    assert not world.user("u_1").active
