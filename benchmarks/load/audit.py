@@ -90,7 +90,8 @@ def _access(account: Account, histories: Mapping[str, list[Json]]) -> Iterator[s
     flips = _real_flips(account)
     for customer, user in _users(account).items():
         for subject in (f"customer:{customer}", f"user:{user}"):
-            told = [change["type"].rpartition(".")[2] for change in histories.get(subject, [])]
+            types = (change["type"] for change in histories.get(subject, []))
+            told = [each.rpartition(".")[2] for each in types if ".access." in each]
             alternates = all(a == b for a, b in zip(told, cycle(["granted", "revoked"])))
             # A lapse that is over by the time it is read goes unseen: two flips fewer.
             unseen = flips[customer] - len(told)
@@ -108,6 +109,11 @@ def _real_flips(account: Account) -> Counter[str]:
         if subscription["status"] in GIVES_ACCESS:
             held.add(subscription["id"])
         flips[subscription["customer"]] += had_access != bool(held)
+    # In these lives each lost payment of a subscription is won back: a revoke and a grant.
+    lost = {e["payment_intent"] for e in snapshots(account, "dispute") if e["status"] == "lost"}
+    for payment in (each for intent in lost for each in account.invoice_payments.naming(intent)):
+        invoice = account.invoices[payment["invoice"]]
+        flips[invoice["customer"]] += 2 * bool(invoice["parent"])
     return flips
 
 
