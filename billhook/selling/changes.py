@@ -12,6 +12,7 @@ from billhook.selling.customers import Customers
 from billhook.selling.editor import Editor, scheduled
 from billhook.selling.holdings import Holdings
 from billhook.selling.models import NextCharge, PlanChange
+from billhook.selling.objects import Subscription
 from billhook.selling.periods import Period
 from billhook.selling.subscriptions import is_ending, open_invoice, payment_method, renewing
 from billhook.selling.targets import Target, Wish
@@ -82,7 +83,7 @@ class Change:
         if editor.drop_pending_update():
             return None
         if target.is_met_by(target.item):
-            return None if editor.clear_way(swap) else self._made()
+            return None if editor.clear_way(swap) else self._result(full)
         note = notes.lookup_key_note(target.price.id, target.price.lookup_key)
         if not note.items() <= (full.metadata or {}).items():
             editor.set(metadata=note)
@@ -105,10 +106,10 @@ class Change:
         editor.plan(swap)
         return None
 
-    def _made(self) -> PlanChange:
+    def _result(self, changed: Subscription) -> PlanChange:
         """Where Stripe cannot hold a change back, it makes it even though the payment fails."""
-        full = self._editor.full
-        invoice = open_invoice(full) if full.status == "past_due" else None
+        has_failed = changed.pending_update or changed.status == "past_due"
+        invoice = open_invoice(changed) if has_failed else None
         if invoice and invoice.billing_reason == "subscription_update":
             return _needs_payment(invoice.hosted_invoice_url)
         return PlanChange(state="done", at=self._buyer.now)
@@ -128,7 +129,9 @@ class Change:
             editor.set(cancel_at_period_end=True)
             return None
         try:
-            editor.update(**_billed_today(target), **self._payment_behavior(period))
+            # The call ends here. Another read could show a later call's change, and undo that.
+            changed = editor.update(**_billed_today(target), **self._payment_behavior(period))
+            return self._result(changed)
         except sdk().CardError:
             return self._needs_a_card()
         except sdk().InvalidRequestError as error:

@@ -10,7 +10,7 @@ from typing import Any
 
 from billhook.errors import Contention
 from billhook.selling import schedules
-from billhook.selling.api import Method, sdk
+from billhook.selling.api import Method, read, sdk
 from billhook.selling.buyer import Buyer
 from billhook.selling.models import PlanChange
 from billhook.selling.objects import Price, Subscription, SubscriptionItem
@@ -49,9 +49,11 @@ class Editor:
                 raise refusal
         raise Contention("Other requests keep changing the subscription. Try again.")
 
-    def update(self, **params: Any) -> None:
-        """Change the subscription's items today."""
-        self._write(self._api.v1.subscriptions.update, self.full.id, **params)
+    def update(self, **params: Any) -> Subscription:
+        """Change the subscription's items today, and return it with its latest invoice."""
+        update = self._api.v1.subscriptions.update
+        answer = self._write(update, self.full.id, **params, expand=["latest_invoice"])
+        return read(answer, Subscription)
 
     def set(self, **params: Any) -> None:
         """Set something that bills nothing, and that any number of calls may set."""
@@ -108,9 +110,9 @@ class Editor:
             self.set(**renewing(self.full))
         return True
 
-    def _write(self, method: Method, *ids: str, **params: Any) -> None:
+    def _write(self, method: Method, *ids: str, **params: Any) -> Any:
         """Change what is billed, unless another call has done so since the last read."""
-        self._turns.write(_what_is_billed(self.full), method, *ids, params=params)
+        return self._turns.write(_what_is_billed(self.full), method, *ids, params=params)
 
 
 def scheduled(at: int) -> PlanChange:

@@ -138,6 +138,21 @@ def test_a_downgrade_does_not_take_back_an_upgrade_that_is_paid_meanwhile(shop, 
     assert shop.held == {"basic": 1}
 
 
+def test_a_change_that_another_follows_at_once_is_not_made_again(shop):
+    halfway(shop, "basic")
+
+    def around(method, path, send):
+        answer = send()
+        if shop.held == {"team": 1}:
+            shop.line.around = None
+            shop.seller.change(USER, "pro", now=True)
+        return answer
+
+    shop.line.around = around
+    assert shop.seller.change(USER, "team").state == "done"
+    assert (shop.held, shop.paid) == ({"pro": 1}, [1000, 2000])
+
+
 def test_going_back_and_forth_on_one_day_always_takes_effect(shop):
     halfway(shop, "pro")
     for price in ("basic", "pro", "basic", "free", "basic", "free", "pro", "basic"):
