@@ -190,6 +190,9 @@ def _of_credit(stored: Invoice | None, found: Invoice, context: Context) -> Retr
     if now < was and not is_voided:
         # Only an open invoice's credit note can be voided.
         return RetryLater(reason, None if stored and stored.status == "paid" else 2)
+    if not now and found.status == "paid" and context.is_about(found.id, "credited"):
+        # Nothing else would ever take back what the invoice gave, so this is worth the whole wait.
+        return RetryLater(reason)
     has_news = now < was if is_voided else now > was
     is_own = is_voided or context.is_about(found.id, "credited")
     return if_recent(reason, context) if is_own and not has_news else None

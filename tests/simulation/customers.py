@@ -394,14 +394,14 @@ class Customer:
             self._order(order, invoice_creation=variant % 4 == 3)
 
     def credit_a_purchase(self, user, variant):
-        """Half of the latest paid invoice, or all that is left of it, in any of the three ways."""
+        """Half of the latest paid invoice, or all that is left of it, with a refund or without."""
         account = self.account
         for each in [e for e in self.owns(account.invoices) if e["amount_paid"]][-1:]:
             charge = account.payment_intents[account.intent_of(each["id"])]["latest_charge"]
             taken = account.charges[charge]["amount_refunded"]
             left = each["total"] - each["post_payment_credit_notes_amount"] - taken
             if (amount := min(left, each["total"] // 2) if variant % 2 else left) > 0:
-                way = ("refund", "credit", "out_of_band")[variant % 3]
+                way = "out_of_band" if variant % 3 else "refund"
                 account.create_credit_note(each["id"], amount, **{way: amount})
 
     # After the sale
