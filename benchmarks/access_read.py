@@ -9,9 +9,10 @@ from benchmarks import workload
 from benchmarks.design import deliver
 from benchmarks.pollers import consuming
 from benchmarks.rig import running
+from benchmarks.sizes import sized
 from billhook import Billing
 
-ROUNDS = 2000
+ROUNDS = sized(2000, tiny=3)
 USER, PLAN = "user_0", "pro"
 
 

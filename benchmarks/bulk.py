@@ -3,13 +3,14 @@
 from math import ceil
 from typing import Any
 
+from benchmarks.sizes import sized
 from billhook.functions.reconciler.reconciler import DEADLINE_MARGIN
 from rigs.simulation import hauls
 from rigs.simulation.pipeline import RECONCILER_SECONDS
 
-RENEWALS = 100_000
-CUSTOMERS = 10_000
-SHORTER_RENEWALS = 10_000
+RENEWALS = sized(100_000, tiny=200)
+CUSTOMERS = sized(10_000, tiny=50)
+SHORTER_RENEWALS = sized(10_000, tiny=200)
 PAID_LATER: dict[str, Any] = {"thin": True, "paid_after": hauls.AN_HOUR_LATER}
 HARDER_CASES = {
     "paid_later": PAID_LATER,

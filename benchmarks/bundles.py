@@ -9,13 +9,17 @@ import sys
 import time
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
+
+from uv import find_uv_bin
 
 from benchmarks.design import Design
+from benchmarks.sizes import sized
 from billhook.infra import bundle
 
-RUNTIME: bundle.Runtime = "python3.13"
-BASELINE_PACKAGES = ("aws-lambda-powertools", "boto3", "stripe")
+THIS_PYTHON = cast("bundle.Runtime", f"python3.{sys.version_info.minor}")
+RUNTIME: bundle.Runtime = sized("python3.13", tiny=THIS_PYTHON)
+BASELINE_PACKAGES = ("boto3", "stripe")
 ZIP_DATE = 315_532_800
 """CDK dates every file in a zip 1980, which voids ordinary bytecode."""
 HERE = Path(__file__).parent
@@ -48,18 +52,13 @@ def shipped(function: str, folder: Path) -> Path:
 
 
 def baseline(folder: Path) -> Path:
-    """By plain pip, with the same versions as billhook."""
+    """Install the baseline with the same versions as billhook, and precompile it as billhook is."""
     pins = [f"{name}=={version(name)}" for name in BASELINE_PACKAGES]
-    pip = [sys.executable, "-m", "pip", "--python", runtime_python(), "install", "--quiet"]
+    pip = [find_uv_bin(), "pip", "install", "--python", runtime_python(), "--quiet"]
     result = subprocess.run([*pip, "--target", str(folder), *pins], capture_output=True, text=True)
     if result.returncode:
         raise SystemExit(f"Could not install the baseline's packages:\n{result.stderr}")
     shutil.copytree(HERE / "baseline", folder / "benchmarks/baseline")
-    return _dated(folder)
-
-
-def precompiled(original: Path, folder: Path) -> Path:
-    shutil.copytree(original, folder)
     options = ["-q", "-f", "-j", "0", "--invalidation-mode", "unchecked-hash"]
     subprocess.run([runtime_python(), "-I", "-m", "compileall", *options, folder], check=True)
     return _dated(folder)

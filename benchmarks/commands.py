@@ -18,13 +18,14 @@ from urllib.parse import parse_qs, urlsplit
 
 import msgspec
 
+from benchmarks.sizes import sized
 from billhook.formats.deployment import Deployment
 from billhook.formats.schema import FORMAT
 from billhook.local import dev_file
 from billhook.models import Item, Subscription
 from billhook.store.attributes import to_item
 
-SIZES = (1, 10_000, 100_000)
+SIZES = sized((1, 10_000, 100_000), tiny=(2,))
 """One row gives the cost of starting."""
 SCAN_PAGE = 1500
 """About DynamoDB's megabyte."""

@@ -11,6 +11,7 @@ from benchmarks import capacity, workload
 from benchmarks.design import LOG_OUTPUT
 from benchmarks.meter import Meter
 from benchmarks.rig import SEED
+from benchmarks.sizes import sized
 from benchmarks.stack import shape
 from billhook.formats.metrics import Metric
 from billhook.formats.schema import LOG_RETENTION, TTL_ATTRIBUTE
@@ -51,9 +52,9 @@ HOUR, DAY = 3600, 24 * 3600
 HOURS_A_MONTH, DAYS_A_YEAR = 730, 365
 DAYS_A_MONTH = DAYS_A_YEAR / 12
 
-CUSTOMERS = 500
+CUSTOMERS = sized(500, tiny=5)
 EVENTS = CUSTOMERS * workload.EVENTS_PER_CUSTOMER
-SWEPT_DAYS = 30
+SWEPT_DAYS = sized(30, tiny=2)
 """The reconciler does some things weekly, and some monthly."""
 RENEWALS = MILLION / workload.EVENTS_PER_RENEWAL
 """So many make the million events of the all-in year."""

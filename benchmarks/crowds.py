@@ -6,11 +6,12 @@ from functools import partial
 from typing import Any
 
 from benchmarks.bulk import complete, percentile_99
+from benchmarks.sizes import sized
 from rigs.simulation import hauls
 from rigs.simulation.scheduler import Worker
 from rigs.simulation.sqs import Queue
 
-CROWD = 1000
+CROWD = sized(1000, tiny=50)
 COUNTS_LAG_SECONDS = 60
 
 

@@ -2,9 +2,10 @@
 
 from benchmarks.load import stories, storm
 from benchmarks.rig import running
+from benchmarks.sizes import sized
 from benchmarks.stored import wrong_subscriptions
 
-CUSTOMERS = 200
+CUSTOMERS = sized(200, tiny=4)
 
 
 def measure() -> dict[str, dict[str, int]]:

@@ -9,11 +9,12 @@ from benchmarks import bundles
 from benchmarks.design import webhook
 from benchmarks.pollers import StreamPoller
 from benchmarks.rig import running
+from benchmarks.sizes import sized
 from billhook.aws import clients
 from billhook.aws.queue import Queue
 from billhook.local.event_sources import sqs_event
 
-SUBSCRIPTIONS = 500
+SUBSCRIPTIONS = sized(500, tiny=3)
 
 
 def measure() -> dict[str, dict[str, float]]:

@@ -7,9 +7,11 @@ from typing import Any
 from benchmarks import workload
 from benchmarks.pollers import QueuePoller
 from benchmarks.rig import Rig, running
+from benchmarks.sizes import sized
 from billhook.formats.settings import QUEUE_DELAY_SECONDS
+from billhook.rules.staleness import LAG
 
-CUSTOMERS = 100
+CUSTOMERS = sized(100, tiny=1)
 FACTOR = 10
 
 
@@ -44,6 +46,8 @@ def measure() -> dict[str, float]:
     with ExitStack() as stack:
         small = _Backlog(stack.enter_context(running()), CUSTOMERS)
         large = _Backlog(stack.enter_context(running()), FACTOR * CUSTOMERS)
+        # Soon after its event, a read that shows a later state is taken to lag and tried again.
+        time.sleep(LAG.total_seconds())
         while not (small.is_empty() and large.is_empty()):
             time.sleep(QUEUE_DELAY_SECONDS)
             # In turns, so that whatever else the machine is doing slows both alike.

@@ -1,4 +1,4 @@
-"""billhook and the baselines, side by side on a fresh ministack, reading one simulated Stripe."""
+"""billhook and the baseline, side by side on a fresh ministack, reading one simulated Stripe."""
 
 import os
 import signal
@@ -25,7 +25,6 @@ from rigs.ministack import ministack
 
 SEED = 7
 UNPACED = 1000.0
-BASELINES = {"baseline": "benchmarks.baseline.{}", "lean": "benchmarks.baseline.lean_{}"}
 
 
 @dataclass(frozen=True)
@@ -34,12 +33,11 @@ class Rig:
     deployment: Deployment
     billhook: Design
     baseline: Design
-    lean: Design
     lines: dict[str, StripeLine]
 
     @property
     def designs(self) -> list[Design]:
-        return [self.billhook, self.lean, self.baseline]
+        return [self.billhook, self.baseline]
 
     def reads(self, design: Design) -> int:
         return len(self.lines[design.name].paths)
@@ -56,7 +54,7 @@ def running(
     # ministack has a process group of its own, and would outlive a sudden end.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     stripe = SimulatedStripe(livemode=True, seed=SEED, every_event=payment_intents)
-    lines = {name: StripeLine(stripe, latency, Random(SEED)) for name in ("billhook", *BASELINES)}
+    lines = {name: StripeLine(stripe, latency, Random(SEED)) for name in ("billhook", "baseline")}
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         offered = stack.enter_context(ministack(folder)).environment
@@ -83,8 +81,7 @@ def running(
             stripe,
             deployment,
             billhook=_billhook(deployment, reads_per_second, access),
-            baseline=_baseline("baseline", deployment, urls["baseline"], access),
-            lean=_baseline("lean", deployment, urls["lean"], access),
+            baseline=_baseline(deployment, urls["baseline"], access),
             lines=lines,
         )
 
@@ -97,7 +94,6 @@ def _billhook(deployment: Deployment, reads_per_second: float, access: dict[str,
         "reads_per_second": reads_per_second,
     }
     variables = {f"BILLHOOK_{name.upper()}": str(each) for name, each in settings.items() if each}
-    assert deployment.bulk_queue_url
     return Design(
         "billhook",
         "billhook.functions.{}.handler",
@@ -107,7 +103,8 @@ def _billhook(deployment: Deployment, reads_per_second: float, access: dict[str,
     )
 
 
-def _baseline(name: str, deployment: Deployment, stripe_api: str, access: dict[str, str]) -> Design:
+def _baseline(deployment: Deployment, stripe_api: str, access: dict[str, str]) -> Design:
+    name = "baseline"
     clients.client("dynamodb").create_table(
         TableName=name,
         BillingMode="PAY_PER_REQUEST",
@@ -122,4 +119,4 @@ def _baseline(name: str, deployment: Deployment, stripe_api: str, access: dict[s
         "API_KEY_SECRET_ID": deployment.api_key_secret_id,
         "STRIPE_API": stripe_api,
     }
-    return Design(name, BASELINES[name], (queue_url,), name, access | variables)
+    return Design(name, "benchmarks.baseline.{}", (queue_url,), name, access | variables)

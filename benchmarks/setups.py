@@ -9,11 +9,12 @@ from typing import Any
 
 from benchmarks import workload
 from benchmarks.rig import SEED
+from benchmarks.sizes import sized
 from billhook.simulator import Event
 from rigs.simulation.pipeline import Pipeline
 from rigs.simulation.scheduler import Worker
 
-CUSTOMERS = 300
+CUSTOMERS = sized(300, tiny=5)
 LEAN_TYPES = ("customer.subscription.", "invoice.paid", "checkout.session.completed")
 STORM_EVENTS, STORM_CUSTOMERS, STORM_GAP_SECONDS = 80, 6, 0.1
 

@@ -4,10 +4,11 @@ import random
 from collections.abc import Callable
 
 from benchmarks.rig import SEED
+from benchmarks.sizes import sized
 from rigs.simulation.pipeline import Pipeline
 from rigs.simulation.scheduler import Worker
 
-CUSTOMERS = 50
+CUSTOMERS = sized(50, tiny=2)
 GAP_SECONDS = 1.5
 
 

@@ -18,6 +18,7 @@ from benchmarks.bulk import percentile_99
 from benchmarks.design import deliver
 from benchmarks.pollers import consuming
 from benchmarks.rig import Rig, running
+from benchmarks.sizes import sized
 from billhook import Billing
 from billhook.aws import clients
 from billhook.formats import catalog
@@ -34,10 +35,13 @@ CATALOG = {
         ALLOWANCE: {"resets": "month", "plans": {"pro": INCLUDED}, "packs": {"pack": PACK_CREDITS}}
     },
 }
-ROUNDS = 500
-PRICED_SPENDS = 100
-EARLIER_SPENDS, PACKS, FACTOR = 1000, 10, 10
-AT_ONCE, RATES, SECONDS = 50, (10, 40, 80, 100), 60
+ROUNDS = sized(500, tiny=3)
+PRICED_SPENDS = sized(100, tiny=3)
+EARLIER_SPENDS = sized(1000, tiny=1)
+PACKS = sized(10, tiny=1)
+FACTOR = 10
+AT_ONCE, RATES = 50, (10, 40, 80, 100)
+SECONDS = sized(60, tiny=1)
 
 
 class _App:

@@ -6,10 +6,11 @@ from statistics import median
 from benchmarks import workload
 from benchmarks.design import webhook
 from benchmarks.rig import running
+from benchmarks.sizes import sized
 from billhook.aws import clients
 
-CUSTOMERS = 50
-ROUNDS = 10
+CUSTOMERS = sized(50, tiny=1)
+ROUNDS = sized(10, tiny=1)
 
 
 def measure() -> dict[str, float]:

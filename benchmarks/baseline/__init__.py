@@ -1,1 +1,1 @@
-"""Two designs to compare with: the usual one, as tutorials build it, and a lean one."""
+"""The design to compare with: a lean handler that only mirrors subscriptions."""

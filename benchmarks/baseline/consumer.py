@@ -1,27 +1,22 @@
-"""Check the event's id, retrieve the event and then its subscription, upsert, and mark."""
+"""Check the event's id, retrieve its subscription, upsert, and mark: one read an event."""
 
+import json
 from typing import Any
 
-from aws_lambda_powertools.utilities.batch import (
-    BatchProcessor,
-    EventType,
-    process_partial_response,
-)
-from aws_lambda_powertools.utilities.batch.types import PartialItemFailureResponse
-from aws_lambda_powertools.utilities.data_classes.sqs_event import SQSRecord
-from aws_lambda_powertools.utilities.typing import LambdaContext
+import stripe
 
-from benchmarks.baseline.mirror import Mirror, subscription_of
+from benchmarks.baseline.mirror import Mirror
 
 mirror = Mirror()
-processor = BatchProcessor(EventType.SQS, raise_on_entire_batch_failure=False)
 
 
-def work(record: SQSRecord) -> None:
-    event_id = record.body
-    if not mirror.is_marked(event_id):
-        mirror.apply(event_id, subscription_of(mirror.api.events.retrieve(event_id).data.object))
-
-
-def handler(event: dict[str, Any], context: LambdaContext) -> PartialItemFailureResponse:
-    return process_partial_response(event, work, processor, context)
+def handler(batch: dict[str, Any], context: object) -> dict[str, Any]:
+    failed = []
+    for record in batch["Records"]:
+        event_id, subscription_id = json.loads(record["body"])
+        try:
+            if not mirror.is_marked(event_id):
+                mirror.apply(event_id, subscription_id)
+        except stripe.StripeError:
+            failed.append({"itemIdentifier": record["messageId"]})
+    return {"batchItemFailures": failed}

@@ -1,4 +1,4 @@
-"""What both baselines keep in their table: subscriptions, and a mark for each event."""
+"""What the baseline keeps in its table: subscriptions, and a mark for each event."""
 
 import os
 from typing import Any

@@ -1,33 +1,27 @@
-"""Verify with the SDK, and queue the event's id."""
+"""Verify with the SDK, and queue the ids of the event and its subscription. No framework."""
 
+import json
 import os
 from typing import Any
 
 import boto3
 import stripe
-from aws_lambda_powertools.event_handler import APIGatewayHttpResolver
-from aws_lambda_powertools.event_handler.exceptions import BadRequestError
-from aws_lambda_powertools.utilities.typing import LambdaContext
+
+from benchmarks.baseline.mirror import subscription_of
 
 QUEUE_URL = os.environ["QUEUE_URL"]
 SECRET = boto3.client("secretsmanager").get_secret_value(SecretId=os.environ["SIGNING_SECRET_ID"])
 
-app = APIGatewayHttpResolver()
 sqs = boto3.client("sqs")
 
 
-@app.post("/webhooks/stripe")
-def webhook() -> dict[str, bool]:
-    request = app.current_event
+def handler(request: dict[str, Any], context: object) -> dict[str, int]:
     try:
         event = stripe.Webhook.construct_event(
-            request.decoded_body or "", request.headers["stripe-signature"], SECRET["SecretString"]
+            request["body"], request["headers"]["stripe-signature"], SECRET["SecretString"]
         )
     except (KeyError, ValueError, stripe.SignatureVerificationError):
-        raise BadRequestError("Invalid webhook") from None
-    sqs.send_message(QueueUrl=QUEUE_URL, MessageBody=event.id)
-    return {"received": True}
-
-
-def handler(event: dict[str, Any], context: LambdaContext) -> dict[str, Any]:
-    return app.resolve(event, context)
+        return {"statusCode": 400}
+    ids = event.id, subscription_of(event.data.object)
+    sqs.send_message(QueueUrl=QUEUE_URL, MessageBody=json.dumps(ids))
+    return {"statusCode": 200}

@@ -11,12 +11,13 @@ from benchmarks.load import audit, stories, storm
 from benchmarks.load.sweeps import sweep_while
 from benchmarks.pollers import StreamPoller, polling
 from benchmarks.rig import Rig, running
+from benchmarks.sizes import IS_TINY, sized
 from benchmarks.stored import Json, rows
 from billhook.aws import clients
 from billhook.aws.queue import Queue
 from billhook.local import resources
 
-CUSTOMERS = 664
+CUSTOMERS = sized(664, tiny=20)
 UNSWEPT = 1 / 3
 """The share of the lives that end after the last sweep, so that no sweep can hide their faults."""
 
@@ -25,7 +26,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.load")
     parser.add_argument("--customers", type=int, default=CUSTOMERS)
     customers = parser.parse_args().customers
-    print(f"{customers} customers, and one with 500 subscriptions. This takes a few minutes.")
+    print(f"{customers} customers. At the full size this takes a few minutes.")
     began = time.monotonic()
     with running(storm.stalling, payment_intents=True) as rig:
         deployment, account, sqs = rig.deployment, rig.stripe.platform, clients.client("sqs")
@@ -40,7 +41,7 @@ def main() -> int:
         if dead := Queue(sqs, deployment.dlq_url).depth().total:
             violations.append(f"{dead} messages are in the dead-letter queue.")
         invoice_pages = rig.lines["billhook"].paths.count("/v1/invoices")
-        if not (invoice_pages and sweeps["customers_synced"]):
+        if not (IS_TINY or (invoice_pages and sweeps["customers_synced"])):
             violations.append(
                 "The renewals or the sweeps read no page, so the run proves too little."
             )
@@ -71,7 +72,8 @@ def main() -> int:
 def _run(rig: Rig, customers: int) -> tuple[storm.Toll, Counter[str]]:
     account, design = rig.stripe.platform, rig.billhook
     lives = stories.lives(account, (*stories.SUBSCRIBERS, *stories.BUYERS), customers)
-    lives.insert(customers // 2, stories.holds_the_most(account, "user_large"))
+    if not IS_TINY:
+        lives.insert(customers // 2, stories.holds_the_most(account, "user_large"))
     stream = StreamPoller(rig.deployment.log_table, design.load("publisher"))
     with polling([stream]), ThreadPoolExecutor(1) as aside:
         sweeps = aside.submit(
