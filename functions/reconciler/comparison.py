@@ -68,13 +68,12 @@ class Comparison:
         rows = run.store.get_many(SubscriptionRow, self._scope.account, ids, consistent=False)
         findings = {each.subscription.id: self._judge(each, rows) for each in listed}
         self._let_events_arrive(sum(map(self._is_drift, findings.values())))
-        doubtful = [
-            each
-            for each in listed
-            if findings[each.subscription.id].verdict != "same"
-            or len(listed) <= FEW
-            or self._is_due_for_inspection(each.subscription)
-        ]
+        same = [each for each in listed if findings[each.subscription.id].verdict == "same"]
+        if len(listed) <= FEW:
+            same = []  # So few are all inspected.
+        due = [each for each in same if self._is_due_for_inspection(each.subscription)]
+        cleared = {each.subscription.id for each in same} - self._with_odd_holders(due, rows)
+        doubtful = [e for e in listed if e.subscription.id not in cleared]
         findings |= {each.subscription.id: each for each in self._inspect(doubtful, fetched_at)}
         return list(findings.values())
 
@@ -128,6 +127,22 @@ class Comparison:
         """All of a subscription's rows are written at once, so only damage sets them apart."""
         turn = zlib.crc32(subscription.customer_id.encode()) + self._run.clock.now().toordinal()
         return self._run.requested or turn % INSPECTED_EVERY_DAYS == 0
+
+    def _with_odd_holders(self, listed: list[Listed], rows: dict[str, SubscriptionRow]) -> set[str]:
+        """Return the ids of those whose customer's or user's row looks wrong in a cheap read."""
+        store, account = self._run.store, self._scope.account
+        stored = [rows[each.subscription.id] for each in listed]
+        user_ids = filter(None, (each.user_id for each in stored))
+        users = store.get_many(UserRow, account, user_ids, consistent=False)
+        customer_ids = (each.customer_id for each in stored)
+        customers = store.get_many(CustomerRow, account, customer_ids, consistent=False)
+        return {
+            row.id
+            for each, row in zip(listed, stored, strict=True)
+            if self._judge_holders(
+                each, row, customers.get(row.customer_id), users.get(row.user_id or "")
+            )
+        }
 
     def _inspect(self, listed: list[Listed], fetched_at: datetime) -> Iterator[Finding]:
         """Judge by consistent reads of the subscription's, its customer's and its user's rows."""

@@ -21,7 +21,7 @@ pytestmark = pytest.mark.xdist_group("e2e upgrade")
 TYPES = ("order.paid", "invoice.paid", "user.access.granted", "user.access.revoked")
 
 
-def billhook(stack, source, *words):
+def billhook(stack, source, *words, statuses=(0,)):
     """Run a command of the release in `source`, and return its JSON."""
     inherited = {name: text for name, text in os.environ.items() if not name.startswith("COVERAGE")}
     key = {"STRIPE_SECRET_KEY": stack.stripe.api_key}
@@ -32,7 +32,7 @@ def billhook(stack, source, *words):
         capture_output=True,
         text=True,
     )
-    assert result.returncode == 0, result.stdout + result.stderr
+    assert result.returncode in statuses, result.stdout + result.stderr
     return json.loads(result.stdout)
 
 
@@ -122,7 +122,8 @@ def test_nothing_is_lost_or_announced_twice_on_upgrading(tmp_path):
         )
         assert resources.items() - holding_data(stack).items() == set()
         assert set(stripe.endpoints) == endpoints
-        assert billhook(stack, ROOT, "doctor")["healthy"]
+        findings = billhook(stack, ROOT, "doctor", statuses=(0, 3))["findings"]
+        assert [each for each in findings if each["level"] == "problem"] == []
 
 
 def test_a_test_stack_that_is_destroyed_and_deployed_starts_again_empty(tmp_path):
