@@ -60,7 +60,11 @@ class Calls:
                 self._runner.run(CustomerSubject(request, id))
             # A revoke has just looked for them.
             if not ((user and user.active) or _access(request, user_id).active):
-                self._runner.run_sources(request, {user_id}, customer_ids, frozenset())
+                try:
+                    self._runner.run_sources(request, {user_id}, customer_ids, frozenset())
+                except StripeAccountGone:
+                    if user:
+                        raise
             return _access(request, user_id)
 
         message = Message.app_call(account, "user", self._parts.clock.now())
