@@ -8,6 +8,7 @@ from typing import Annotated
 from cyclopts import Parameter, Token, validators
 
 from billhook.cli.exits import Misuse
+from billhook.client import ANY_ID, MAX_ID_LENGTH
 from billhook.formats.routes import THIN_PREFIX
 from billhook.formats.schema import LOG_RETENTION
 
@@ -27,11 +28,18 @@ def _stripped(_: type, tokens: Sequence[Token]) -> str:
     return text
 
 
+def _user_id(kind: type, tokens: Sequence[Token]) -> str:
+    if not ANY_ID.fullmatch(text := _stripped(kind, tokens)):
+        raise ValueError(f"A user's id has from 1 to {MAX_ID_LENGTH} characters.")
+    return text
+
+
 def _event_type(kind: type, tokens: Sequence[Token]) -> str:
     return _stripped(kind, tokens).removeprefix(THIN_PREFIX)
 
 
 Word = Annotated[str, Parameter(converter=_stripped)]
+UserId = Annotated[str, Parameter(converter=_user_id)]
 Ids = Annotated[tuple[str, ...], Parameter(negative=(), help="Only these.", show_default=False)]
 Account = Annotated[Word | None, Parameter(help="A connected account's id.")]
 Type = Annotated[str | None, Parameter(converter=_event_type, help="Only this exact type.")]

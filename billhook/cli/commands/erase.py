@@ -1,11 +1,9 @@
 """`billhook erase`: remove a user from every table."""
 
-from billhook.cli.exits import Misuse
 from billhook.cli.output import counted, progress, say, show_json
 from billhook.cli.prompts import confirm
 from billhook.cli.target import NO_FLAGS, Common, find
-from billhook.cli.typed import Account, DryRun, Word, Yes
-from billhook.client import MAX_ID_LENGTH
+from billhook.cli.typed import Account, DryRun, UserId, Yes
 from billhook.store.erasure import Erasure, despite_conflicts
 from billhook.system.clock import Clock
 
@@ -13,7 +11,7 @@ NOUNS = {"credits": "credit total"}
 
 
 def erase(
-    user: Word,
+    user: UserId,
     /,
     *,
     account: Account = None,
@@ -25,8 +23,6 @@ def erase(
 
     Their credits end with it, and if the same id returns, it has its free allowances anew.
     """
-    if not 0 < len(user) <= MAX_ID_LENGTH:
-        raise Misuse(f"A user's id has from 1 to {MAX_ID_LENGTH} characters.")
     target = find(common)
     erasure = Erasure(target.store, account, user)
     with progress("Reading the tables"):

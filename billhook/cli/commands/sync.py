@@ -13,11 +13,11 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter, validators
 
-from billhook.cli.exits import NEEDS_ATTENTION, OK, Misuse
+from billhook.cli.exits import NEEDS_ATTENTION, OK
 from billhook.cli.output import note, progress, say, show_json, show_table
 from billhook.cli.target import NO_FLAGS, Common, Target, find
-from billhook.cli.typed import Account, Word
-from billhook.client import MAX_ID_LENGTH, Billing
+from billhook.cli.typed import Account, UserId
+from billhook.client import Billing
 from billhook.errors import BillhookError, StripeNotFound
 from billhook.formats.messages import Message
 from billhook.formats.routes import COLLECTIONS, ObjectKind
@@ -34,7 +34,7 @@ POLL_SECONDS = 0.5
 
 
 def sync(
-    user: Word,
+    user: UserId,
     /,
     *,
     account: Account = None,
@@ -53,8 +53,6 @@ def sync(
     limit
         Look for the user in this many of Stripe's newest subscriptions, and as many Checkouts.
     """
-    if not 0 < len(user) <= MAX_ID_LENGTH:
-        raise Misuse(f"A user's id has from 1 to {MAX_ID_LENGTH} characters.")
     target = find(common)
     syncer = UserSync(target, user, account)
     before = syncer.billing.user(user, account=account)
