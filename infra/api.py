@@ -25,31 +25,13 @@ ACCESS_LOG = {
 class Api(Construct):
     def __init__(self, scope: Construct, id: str, *, deployment: str, options: Options) -> None:
         super().__init__(scope, id)
-        self.http = http.HttpApi(self, "Http", api_name=deployment, create_default_stage=False)
-        self.http.apply_removal_policy(removal_policy(options))
+        rate = options.api_requests_per_second
+        throttle = http.ThrottleSettings(rate_limit=rate, burst_limit=2 * rate)
+        self.http = logged_api(self, deployment, options, throttle)
         own_url = self.http.api_endpoint + WEBHOOK_PATH
         self.webhook_url = options.public_url or own_url
         self.hidden_url = own_url if options.public_url else None
         """The API's own URL, if a domain stands in front of it."""
-        stage = http.HttpStage(
-            self,
-            "Stage",
-            http_api=self.http,
-            auto_deploy=True,
-            throttle=http.ThrottleSettings(
-                rate_limit=options.api_requests_per_second,
-                burst_limit=2 * options.api_requests_per_second,
-            ),
-        ).node.default_child
-        assert isinstance(stage, http.CfnStage)
-        # Under any other prefix, the group would take up room in the region's one policy for log
-        # delivery.
-        name = f"/aws/vendedlogs/billhook/{deployment}/{self.http.api_id}"
-        access_logs = log_group(self, "AccessLogs", options, name)
-        stage.access_log_settings = http.CfnStage.AccessLogSettingsProperty(
-            destination_arn=access_logs.log_group_arn,
-            format=json.dumps(ACCESS_LOG),
-        )
 
     def route_to(self, receiver: lambda_.IFunction) -> None:
         [route] = self.http.add_routes(
@@ -58,3 +40,21 @@ class Api(Construct):
             integration=HttpLambdaIntegration("Receiver", receiver),
         )
         acknowledge(route, "APIG4", "Stripe signs each request, and the receiver verifies it.")
+
+
+def logged_api(
+    scope: Construct, name: str, options: Options, throttle: http.ThrottleSettings | None = None
+) -> http.HttpApi:
+    """Make an HTTP API with one stage, which logs each request."""
+    api = http.HttpApi(scope, "Http", api_name=name, create_default_stage=False)
+    api.apply_removal_policy(removal_policy(options))
+    stage = http.HttpStage(scope, "Stage", http_api=api, auto_deploy=True, throttle=throttle)
+    resource = stage.node.default_child
+    assert isinstance(resource, http.CfnStage)
+    # Under any other prefix, the group would take up room in the region's one policy for log
+    # delivery.
+    logs = log_group(scope, "AccessLogs", options, f"/aws/vendedlogs/billhook/{name}/{api.api_id}")
+    resource.access_log_settings = http.CfnStage.AccessLogSettingsProperty(
+        destination_arn=logs.log_group_arn, format=json.dumps(ACCESS_LOG)
+    )
+    return api

@@ -32,6 +32,7 @@ FUNCTIONS = {
     "consumer": Needs(PINS / "stripe.txt", {"dynamodb", "secretsmanager", "sqs", "ssm"}),
     "checkout": Needs(PINS / "stripe.txt", {"dynamodb", "secretsmanager", "ssm"}),
     "reconciler": Needs(PINS / "stripe.txt", {"dynamodb", "secretsmanager", "sqs", "ssm"}),
+    "api": Needs(PINS / "stripe.txt", {"dynamodb", "lambda", "secretsmanager", "ssm"}),
     "publisher": Needs(PINS / "lean.txt", {"events"}),
 }
 

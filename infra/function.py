@@ -9,6 +9,7 @@ from aws_cdk import aws_lambda as lambda_
 from constructs import Construct
 
 from billhook.formats.settings import (
+    ApiSettings,
     PublisherSettings,
     ReceiverSettings,
     StripeReaderSettings,
@@ -22,7 +23,7 @@ from billhook.infra.options import Options
 def function(
     scope: Construct,
     name: str,
-    settings: ReceiverSettings | StripeReaderSettings | PublisherSettings,
+    settings: ReceiverSettings | StripeReaderSettings | PublisherSettings | ApiSettings,
     options: Options,
     *,
     seconds: int,

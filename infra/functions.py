@@ -68,7 +68,7 @@ class Functions(Construct):
             queue_url=queue_url,
             bulk_queue_url=bulk_url,
             webhook_url=api.webhook_url,
-            api_url=api.hidden_url,
+            direct_webhook_url=api.hidden_url,
         )
         publisher = settings.PublisherSettings(deployment=deployment, bus_name=bus.event_bus_name)
 

@@ -1,9 +1,7 @@
 """The construct's settings, checked at synth, so that a slip never reaches a deployment."""
 
-import ipaddress
 import re
 from typing import Annotated, Any, Literal, get_args, get_origin
-from urllib.parse import urlsplit
 
 import msgspec
 from aws_cdk import Token
@@ -13,6 +11,7 @@ from billhook.errors import InvalidSetting
 from billhook.formats.catalog import MAX_BYTES, Catalog, load
 from billhook.formats.events import forwardable
 from billhook.formats.settings import WEBHOOK_PATH, Mode, Positive, SyncSettings, networks
+from billhook.formats.urls import is_safe_for_a_key
 from billhook.infra.bundle import Architecture, Runtime
 
 RetentionDays = Literal[
@@ -45,6 +44,7 @@ class Options(SyncSettings, frozen=True, kw_only=True):
     alarm_email: str | None
     user_id_key: MetadataKey
     keep_payloads: bool
+    api: bool
     allowed_ips: tuple[str, ...]
     architecture: Architecture
     runtime: Runtime
@@ -149,18 +149,8 @@ def _webhook_url(url: str) -> str:
 
 
 def _safe_for_a_key(url: str) -> str:
-    try:
-        parts = urlsplit(url)
-        host = parts.hostname or ""
-        secure = parts.scheme == "https" and bool(host)
-        if secure or (parts.scheme == "http" and "@" not in parts.netloc and _is_loopback(host)):
-            return url.rstrip("/")
-    except ValueError:
-        pass
-    raise InvalidSetting(
-        f"stripe_api: {url!r} would be sent the API key. Use https, or http on loopback."
-    )
-
-
-def _is_loopback(host: str) -> bool:
-    return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    if not is_safe_for_a_key(url):
+        raise InvalidSetting(
+            f"stripe_api: {url!r} would be sent the API key. Use https, or http on loopback."
+        )
+    return url.rstrip("/")

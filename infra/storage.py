@@ -37,6 +37,7 @@ class Storage(Construct):
         encryption: Encryption,
         signing_secret: secretsmanager.ISecret | str | None,
         api_key_secret: secretsmanager.ISecret | str | None,
+        selling_key_secret: secretsmanager.ISecret | str | bool,
     ) -> None:
         super().__init__(scope, id)
         self._removal_policy = removal_policy(options)
@@ -72,6 +73,20 @@ class Storage(Construct):
                 "signing_secret and api_key_secret are the same secret. Use two, "
                 "so that the function that faces the internet cannot read the API key."
             )
+        self.selling_key = None
+        if selling_key_secret:
+            self.selling_key = self._selling_key(selling_key_secret, options)
+
+    def _selling_key(self, given: object, options: Options) -> secretsmanager.ISecret:
+        if not options.api:
+            raise InvalidSetting("selling_key_secret: only the HTTP API uses it. Set api to true.")
+        secret = self._secret("SellingKey", "selling_key_secret", None if given is True else given)
+        if secret_id(secret) in map(secret_id, (self.signing_secret, self.api_key_secret)):
+            raise InvalidSetting(
+                "selling_key_secret: give it a secret of its own, so that no webhook function can "
+                "read a key that writes to Stripe."
+            )
+        return secret
 
     def _work_queue(self, id: str, *, delay: Duration | None = None) -> sqs.Queue:
         return sqs.Queue(

@@ -28,6 +28,7 @@ from billhook.formats.schema import BY_USER
 from billhook.formats.settings import Mode, sync_settings
 from billhook.infra.alarms import Alarms
 from billhook.infra.api import Api
+from billhook.infra.app_api import AppApi
 from billhook.infra.common import deployment_name
 from billhook.infra.delivery import Delivery, Target, is_function
 from billhook.infra.encryption import DECRYPT, Encryption
@@ -61,6 +62,9 @@ class StripeWebhooks(Construct):
         entitlements: Whether Stripe's active entitlements are read, as `Access.features`.
         forward_events: Stripe's event types to publish as `stripe.<type>`.
         keep_payloads: Whether each event's body is stored, with its names and addresses.
+        api: Whether `Billing` is served over HTTP, to the roles that have `grant_api`.
+        selling_key_secret: Serves `Seller` too, with the Stripe key in this secret: True for one
+            that the stack makes, or your own secret, or its name or ARN.
         public_url: Your own domain in front of the API, such as "https://billing.example.com".
         allowed_ips: The addresses or CIDR ranges that may send events. By default, any.
         encryption_key: Your KMS key for the tables, queues and secrets, or its ARN.
@@ -83,6 +87,8 @@ class StripeWebhooks(Construct):
     """What `Billing` reads."""
     bus: events.IEventBus
     """Where changes are published."""
+    api_url: str | None
+    """Where the HTTP API is, with the setting `api`."""
 
     def __init__(
         self,
@@ -100,6 +106,8 @@ class StripeWebhooks(Construct):
         entitlements: bool = False,
         forward_events: Sequence[str] = (),
         keep_payloads: bool = False,
+        api: bool = False,
+        selling_key_secret: secretsmanager.ISecret | str | bool | None = None,
         public_url: str | None = None,
         allowed_ips: Sequence[str] = (),
         encryption_key: kms.IKey | str | None = None,
@@ -125,9 +133,10 @@ class StripeWebhooks(Construct):
             encryption=encryption,
             signing_secret=signing_secret,
             api_key_secret=api_key_secret,
+            selling_key_secret=selling_key_secret or False,
         )
         bus = events.EventBus(self, "Bus", event_bus_name=name.replace("/", "."))
-        api = Api(self, "Api", deployment=name, options=options)
+        endpoint = Api(self, "Api", deployment=name, options=options)
         functions = Functions(
             self,
             "Functions",
@@ -135,9 +144,9 @@ class StripeWebhooks(Construct):
             options=options,
             storage=storage,
             bus=bus,
-            api=api,
+            api=endpoint,
         )
-        api.route_to(functions.receiver)
+        endpoint.route_to(functions.receiver)
         grant_all(functions, storage, bus, encryption)
         self._catalog = StackCatalog(self, options.catalog, storage.state_table.table_name)
         self._catalog.give_to(functions.consumer, functions.checkout, functions.reconciler)
@@ -146,24 +155,36 @@ class StripeWebhooks(Construct):
             "Monitoring",
             deployment=name,
             alarms=alarms,
-            api=api,
+            api=endpoint,
             storage=storage,
             functions=functions,
             has_allowances=bool(options.catalog.allowances),
         )
 
-        self.url, self.state_table, self.bus = api.webhook_url, storage.state_table, bus
+        self.url, self.state_table, self.bus = endpoint.webhook_url, storage.state_table, bus
         self._checkout, self._encryption = functions.checkout, encryption
         self._usage_table, self._options = storage.usage_table, options
         self._delivery = Delivery(name, options, bus, alarms, encryption)
+        self._app_api = None
+        if options.api:
+            self._app_api = AppApi(
+                self,
+                "AppApi",
+                deployment=name,
+                options=options,
+                state_table=storage.state_table.table_name,
+                selling_key=storage.selling_key,
+                alarms=alarms,
+            )
+        self.api_url = self._app_api.url if self._app_api else None
         self._parameter = self._describe(
             Deployment(
                 **sync_settings(options),
                 name=name,
                 version=__version__,
                 mode=options.mode,
-                webhook_url=api.webhook_url,
-                api_url=api.hidden_url,
+                webhook_url=endpoint.webhook_url,
+                direct_webhook_url=endpoint.hidden_url,
                 state_table=storage.state_table.table_name,
                 log_table=storage.log_table.table_name,
                 queue_url=storage.queue.queue_url,
@@ -177,8 +198,12 @@ class StripeWebhooks(Construct):
                 stripe_api=options.stripe_api,
                 alarm_prefix=alarms.prefix,
                 alarm_topic_arn=alarms.topic.topic_arn,
+                api_url=self.api_url,
+                selling_key_secret_id=secret_id(key) if (key := storage.selling_key) else None,
             )
         )
+        if self._app_api:
+            self._grant_served_calls(self._app_api.function, storage.selling_key)
 
     def grant_read(self, grantee: iam.IGrantable) -> iam.Grant:
         """Allow every read of `Billing`, its lists and the catalog included, and no scan or write.
@@ -234,6 +259,23 @@ class StripeWebhooks(Construct):
         invoke = allow(grantee, ["lambda:InvokeFunction"], [self._checkout.function_arn])
         return find.combine(invoke).combine(self._catalog.grant_read(grantee))
 
+    def grant_api(self, grantee: iam.IGrantable, *, read_only: bool = False) -> iam.Grant:
+        """Allow the calls of the HTTP API at `api_url`, and nothing else.
+
+        Args:
+            grantee: Your app's role, or something that has one, such as a function.
+            read_only: Allow only the calls that change nothing.
+
+        Returns:
+            The grant, to invoke those calls and to read the OpenAPI document.
+
+        Raises:
+            InvalidSetting: The setting `api` is off.
+        """
+        if not self._app_api:
+            raise InvalidSetting("grant_api: there is no HTTP API. Give StripeWebhooks api=True.")
+        return self._app_api.grant(grantee, read_only=read_only)
+
     def on(self, types: str | Iterable[str], target: Target) -> None:
         """Send changes to a target. Those that fail are kept in a queue, under an alarm.
 
@@ -251,10 +293,22 @@ class StripeWebhooks(Construct):
         if is_function(target):
             self._catalog.grant_read(target)
 
+    def _grant_served_calls(
+        self, function: lambda_.Function, selling_key: secretsmanager.ISecret | None
+    ) -> None:
+        """The API's function is an app like any other, and has an app's grants."""
+        (self.grant_spend if self._options.catalog.allowances else self.grant_read)(function)
+        self.grant_checkout(function)
+        if selling_key:
+            selling_key.grant_read(function)
+            self._encryption.allow(function, DECRYPT, via="secretsmanager")
+
     def _describe(self, deployment: Deployment) -> ssm.StringParameter:
         name = deployment_parameter(deployment.state_table)
         CfnOutput(self, "WebhookUrl", value=deployment.webhook_url, description="For Stripe")
         CfnOutput(self, "StateTable", value=deployment.state_table, description="For Billing")
+        if deployment.api_url:
+            CfnOutput(self, "ApiUrl", value=deployment.api_url, description="For other languages")
         CfnOutput(self, "Deployment", value=name, description="For the billhook command")
         return ssm.StringParameter(
             self,

@@ -3,6 +3,7 @@
 docs/cli.md gives the same list, which a test checks.
 """
 
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -49,9 +50,20 @@ FOR_THIN_EVENTS = (
 
 
 def lacking_permissions(api: StripeApi, *, entitlements: bool, thin: bool) -> str:
-    """Name the reads that Stripe refuses, and then the expansions. It is empty if there is none."""
+    """Name what the stack's own key may not read. It is empty if there is nothing."""
+    return _lacking(api, ALWAYS + FOR_ENTITLEMENTS * entitlements + FOR_THIN_EVENTS * thin)
+
+
+def lacking_for_selling(api: StripeApi) -> str:
+    """Name what the HTTP API's selling key may not read, of the objects that the stack reads."""
+    unneeded = ("Credit Notes", "Events", "Webhook Endpoints")
+    return _lacking(api, (each for each in ALWAYS if each.permission not in unneeded))
+
+
+def _lacking(api: StripeApi, probes: Iterable[Probe]) -> str:
+    """Name the reads that Stripe refuses, and then the expansions."""
     reads, expansions = [], []
-    for probe in ALWAYS + FOR_ENTITLEMENTS * entitlements + FOR_THIN_EVENTS * thin:
+    for probe in probes:
         if _may_read(api, probe):
             continue
         expand = probe.params.get("expand")

@@ -23,15 +23,15 @@ def confirm(what: str, *, yes: bool) -> None:
         raise BillhookError("Nothing was changed.")
 
 
-def ask_api_key(mode: Mode, stored: str | None = None) -> str:
+def ask_api_key(mode: Mode, stored: str | None = None, variable: str = KEY_VARIABLE) -> str:
     """Take a Stripe key of this mode from the environment or a prompt, or else keep `stored`."""
     prompt = f"Stripe {mode} API key" + (" (Enter keeps the stored one)" if stored else "")
     try:
-        return api_key(secret_from(KEY_VARIABLE, prompt) or stored or "", mode)
+        return api_key(secret_from(variable, prompt) or stored or "", mode)
     except SecretNotSet:
         raise Misuse(
             f"Give a Stripe API key that starts with sk_{mode}_ or rk_{mode}_, "
-            f"in {KEY_VARIABLE} or at the prompt."
+            f"in {variable} or at the prompt."
         ) from None
     except StripeKeyRefused:
         raise StripeKeyRefused(f"{wrong_mode(mode)} Give a {mode} key.") from None

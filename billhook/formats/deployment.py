@@ -37,13 +37,16 @@ class Deployment(SyncSettings, frozen=True, kw_only=True):
     alarm_prefix: str | None = None
     """The start of the name of each of its alarms."""
     alarm_topic_arn: str | None = None
-    api_url: str | None = None
+    direct_webhook_url: str | None = None
     """The webhook's route at the API's own address, if `public_url` stands in front of it."""
+    api_url: str | None = None
+    """Where the HTTP API for apps is, if the stack has it."""
+    selling_key_secret_id: str | None = None
 
     @property
     def webhook_urls(self) -> tuple[str, ...]:
         """Every URL at which an endpoint is this deployment's, the preferred one first."""
-        return (self.webhook_url, self.api_url) if self.api_url else (self.webhook_url,)
+        return tuple(filter(None, (self.webhook_url, self.direct_webhook_url)))
 
 
 DEPLOYMENT_PARAMETER_PREFIX = "/billhook/"

@@ -86,13 +86,22 @@ class ReconcilerSettings(StripeReaderSettings, frozen=True, kw_only=True):
     bulk_queue_url: Text
     webhook_url: Text
     """The URL that Stripe is given."""
-    api_url: Text | None = None
+    direct_webhook_url: Text | None = None
     """The same route at the API's own address, if `public_url` stands in front of it."""
 
     @property
     def webhook_urls(self) -> tuple[str, ...]:
         """Every URL at which an endpoint is this deployment's, the preferred one first."""
-        return (self.webhook_url, self.api_url) if self.api_url else (self.webhook_url,)
+        return tuple(filter(None, (self.webhook_url, self.direct_webhook_url)))
+
+
+class ApiSettings(Settings, frozen=True, kw_only=True):
+    deployment: Text
+    mode: Mode
+    state_table: Text
+    selling_key_secret_id: Text | None = None
+    """Without it, only `Billing` is served."""
+    stripe_api: Text = "https://api.stripe.com"
 
 
 class PublisherSettings(Settings, frozen=True, kw_only=True):

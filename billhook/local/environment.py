@@ -1,6 +1,5 @@
 """The variables that the local pipeline reads, and those that point an app at it."""
 
-import ipaddress
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -9,12 +8,12 @@ from pathlib import Path
 from unittest.mock import patch
 
 from dotenv import dotenv_values
-from urllib3.util import parse_url
 
 from billhook.aws import secrets
 from billhook.errors import InvalidSetting, SecretNotSet
 from billhook.formats import catalog
 from billhook.formats.settings import Mode
+from billhook.formats.urls import is_safe_for_a_key
 from billhook.local.loopback import REGION
 from billhook.local.pipeline import Pipeline, StripeAccess
 from billhook.local.server import HOST
@@ -45,8 +44,11 @@ def stripe_access(given: Mapping[str, str], api_url: str | None) -> StripeAccess
             f"{' and '.join(missing)} must be set too, in the environment or in .env. "
             f"For the simulated Stripe, leave out {KEY}, {SECRET} and --stripe-api."
         )
-    if api_url:
-        _check_safe_for_a_key(api_url)
+    if api_url and not is_safe_for_a_key(api_url):
+        raise InvalidSetting(
+            f"--stripe-api needs a whole URL, such as http://{HOST}:12111. It is sent the API key. "
+            "Use https, or http on loopback."
+        )
     mode: Mode = "live" if "_live_" in given[KEY] else "test"
     try:
         api_key = secrets.api_key(given[KEY], mode)
@@ -67,28 +69,6 @@ def stripe_access(given: Mapping[str, str], api_url: str | None) -> StripeAccess
         mode=mode,
     )
     return access if api_url else replace(access, reads_per_second=SANDBOX_READS_PER_SECOND)
-
-
-def _check_safe_for_a_key(url: str) -> None:
-    try:
-        # The parser of the client that sends the key, since Python's own can see another host.
-        parts = parse_url(url)
-    except ValueError:
-        parts = None
-    if not (parts and parts.host and parts.scheme in ("http", "https")):
-        raise InvalidSetting(f"--stripe-api needs a whole URL, such as http://{HOST}:12111.")
-    if parts.scheme == "http" and not _is_loopback(parts.host):
-        raise InvalidSetting(
-            f"--stripe-api: {parts.host!r} would be sent the API key unencrypted. "
-            "Use https, or http on loopback."
-        )
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host.strip("[]")).is_loopback
-    except ValueError:
-        return host == "localhost"
 
 
 def for_app(pipeline: Pipeline) -> dict[str, str]:

@@ -1,4 +1,4 @@
-"""API Gateway's part: an HTTP request becomes a payload 2.0 event for the receiver."""
+"""API Gateway's part: an HTTP request becomes a payload 2.0 event for a function."""
 
 import base64
 from collections.abc import Callable
@@ -7,11 +7,13 @@ from wsgiref.types import WSGIApplication
 
 from werkzeug import Request, Response
 
+from billhook.formats.urls import is_loopback_url
 
-def gateway(receiver: Callable[[dict[str, Any]], dict[str, Any]]) -> WSGIApplication:
+
+def gateway(function: Callable[[dict[str, Any]], dict[str, Any]]) -> WSGIApplication:
     @Request.application
     def app(request: Request) -> Response:
-        answer = receiver(
+        answer = function(
             {
                 "version": "2.0",
                 "rawPath": request.path,
@@ -26,3 +28,16 @@ def gateway(receiver: Callable[[dict[str, Any]], dict[str, Any]]) -> WSGIApplica
         return Response(answer["body"], answer["statusCode"], answer["headers"])
 
     return app
+
+
+def closed_to_web_pages(app: WSGIApplication) -> WSGIApplication:
+    """Stands in for IAM: a page in a browser on this machine can reach loopback too."""
+
+    @Request.application
+    def guard(request: Request) -> Any:
+        # A browser names the page's origin in each POST, and a rebound domain in Host.
+        if "Origin" in request.headers or not is_loopback_url(f"http://{request.host}"):
+            return Response('{"message":"Forbidden"}', 403, content_type="application/json")
+        return app
+
+    return guard

@@ -9,10 +9,12 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import msgspec
+import requests
 
 from billhook.aws.queue import Queue
 from billhook.changes import CHANGE_TYPES, FORWARDED_PREFIX
-from billhook.errors import InvalidSetting
+from billhook.errors import BillhookError, InvalidSetting
+from billhook.formats.urls import is_loopback_url
 from billhook.local.emulator import Context, Function
 from billhook.local.loopback import ACCOUNT
 from billhook.system.clock import Clock
@@ -54,7 +56,7 @@ class HandlerSource:
     ) -> None:
         self._queue = queue
         self._function = function
-        self._name = f"{function.__module__}:{getattr(function, '__name__', 'handler')}"
+        self._name = _name_of(function)
         self._listeners = listeners
         self._clock = clock
 
@@ -98,6 +100,28 @@ class HandlerSource:
             return Call(**about, outcome="dead" if last else "failed", error=error)
 
 
+@dataclass(frozen=True)
+class PostTo:
+    """A handler in another process, which gets each event as the JSON body of a POST."""
+
+    url: str
+
+    def __call__(self, event: dict[str, Any], context: object) -> None:
+        with requests.Session() as session:
+            session.trust_env = False  # A proxy could not reach loopback.
+            answer = session.post(
+                self.url, json=event, timeout=HANDLER_SECONDS, allow_redirects=False
+            )
+        if not 200 <= answer.status_code < 300:
+            raise BillhookError(f"{self.url} answered {answer.status_code}.")
+
+
+def _name_of(function: Function) -> str:
+    if isinstance(function, PostTo):
+        return function.url
+    return f"{function.__module__}:{getattr(function, '__name__', 'handler')}"
+
+
 def change_types(given: str | Iterable[str], forward_events: Collection[str]) -> set[str]:
     """Check the types that a handler asks for. In one text, they have commas between them."""
     known = [*CHANGE_TYPES, *(FORWARDED_PREFIX + name for name in forward_events)]
@@ -122,7 +146,14 @@ def check(function: Function) -> None:
 
 
 def load(name: str) -> Function:
-    """Import a function by a name such as `shop.billing:fulfil`."""
+    """Import a function by a name such as `shop.billing:fulfil`, or make one for a URL."""
+    if "://" in name:
+        if not is_loopback_url(name.strip()):
+            raise InvalidSetting(
+                f"The handler {name!r} is not on this machine. Give a URL such as "
+                "http://127.0.0.1:3000/changes."
+            )
+        return PostTo(name.strip())
     try:
         function: Function = pkgutil.resolve_name(name.strip())
     except (ImportError, AttributeError, ValueError) as error:

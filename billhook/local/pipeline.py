@@ -1,4 +1,4 @@
-"""The five real functions, wired to an emulator as the stack wires them to AWS."""
+"""The real functions, wired to an emulator as the stack wires them to AWS."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -9,11 +9,13 @@ from typing import Any, Self
 import msgspec
 
 from billhook.aws.queue import Queue
+from billhook.client import Billing
 from billhook.formats import catalog, settings
 from billhook.formats.deployment import Deployment, catalog_digest
 from billhook.formats.events import forwardable
 from billhook.formats.routes import subscribed_types
 from billhook.formats.settings import AnySettings, Mode
+from billhook.functions.api.api import Api
 from billhook.functions.checkout.checkout import Checkout
 from billhook.functions.consumer.consumer import Consumer
 from billhook.functions.publisher.publisher import Publisher
@@ -22,7 +24,7 @@ from billhook.functions.reconciler.reconciler import Reconciler
 from billhook.local import handlers, resources, workers
 from billhook.local.emulator import Emulator, Function
 from billhook.local.event_sources import QueueSource, StreamSource
-from billhook.local.gateway import gateway
+from billhook.local.gateway import closed_to_web_pages, gateway
 from billhook.local.server import serve
 from billhook.simulator import Event, SimulatedStripe
 from billhook.system.clock import Clock
@@ -80,6 +82,21 @@ class Pipeline:
         with serve(gateway(lambda request: self.receiver(request)), port) as url:
             self.deploy(url + settings.WEBHOOK_PATH, self.options)
             yield self
+
+    @contextmanager
+    def serving_api(self) -> Iterator[str]:
+        """Serve the HTTP API for apps, and yield its URL. It sells with the pipeline's own key.
+
+        It has a port of its own, since the webhook's is often opened to the internet by a tunnel.
+        """
+        deployment = self.deployment
+        chosen = msgspec.structs.replace(
+            self.settings(settings.ApiSettings), selling_key_secret_id=deployment.api_key_secret_id
+        )
+        billing = Billing(deployment.state_table, session=self.emulator.session)
+        api = Api(chosen, billing, self.client, self._clock)
+        with serve(closed_to_web_pages(gateway(api))) as url:
+            yield url
 
     def deploy(self, webhook_url: str, options: Mapping[str, str]) -> None:
         """Create the tables, queues and functions on an emulator that has none."""

@@ -46,5 +46,8 @@ hooks.grant_checkout(role("SuccessPage"))
 role("Operator")
 if "catalog" in json.loads(os.environ["SETTINGS"]):
     hooks.grant_spend(role("Spender"))
+if getattr(hooks, "api_url", None):  # An older release has no such attribute.
+    hooks.grant_api(role("Caller"))
+    hooks.grant_api(role("Viewer"), read_only=True)
 
 app.synth()

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.e2e.deployed import deployed
+from tests.e2e.deployed import SELLING_KEY, deployed
 
 
 @pytest.fixture(scope="session")
@@ -10,6 +10,8 @@ def stack(tmp_path_factory):
         "payment_intents": True,
         "lifetime_prices": ["For life, once"],
         "entitlements": True,
+        "api": True,
+        "selling_key_secret": SELLING_KEY,
         "catalog": {"allowances": {"credits": {"resets": "day", "free": 3, "packs": {"pack": 50}}}},
     }
     with deployed(tmp_path_factory.mktemp("e2e"), **settings) as stack:

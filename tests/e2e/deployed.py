@@ -23,6 +23,7 @@ STACK_NAME = "Billhook-e2e"
 """So the CLI finds it by `--env e2e`."""
 SECRETS = {"signing_secret": "stripe/signing", "api_key_secret": "stripe/key"}
 """Passed in by name, since ministack cannot match a grant on a secret that the stack made."""
+SELLING_KEY = "stripe/selling"
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,7 @@ class Deployed:
         for placeholder, value in {
             "SIGNING_SECRET_ARN": describe(SecretId=self.deployment.signing_secret_id)["ARN"],
             "API_KEY_SECRET_ARN": describe(SecretId=self.deployment.api_key_secret_id)["ARN"],
+            "SELLING_KEY_SECRET_ARN": describe(SecretId=SELLING_KEY)["ARN"],
             "REGION": REGION,
             "ACCOUNT": ACCOUNT,
             "STACK": STACK_NAME,
@@ -91,6 +93,7 @@ class Deployed:
         put = self.client("secretsmanager").put_secret_value
         put(SecretId=self.deployment.signing_secret_id, SecretString=self.stripe.signing_secret)
         put(SecretId=self.deployment.api_key_secret_id, SecretString=self.stripe.api_key)
+        put(SecretId=SELLING_KEY, SecretString=self.stripe.api_key)
 
     def resource(self, kind: str, logical_id_part: str) -> str:
         """The physical id of the stack's one resource that matches."""
@@ -157,7 +160,7 @@ def deployed(
     """
     stripe = stripe or SimulatedStripe()
     with ministack(folder) as aws, serve(stripe) as stripe_api:
-        for name in SECRETS.values():
+        for name in (*SECRETS.values(), SELLING_KEY):
             aws.session().client("secretsmanager").create_secret(Name=name, SecretString="unset")
         defaults = {
             "mode": "test",

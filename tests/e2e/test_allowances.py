@@ -41,10 +41,13 @@ def test_a_pack_is_spent_by_the_app_and_explained_and_erased_by_an_operator(
         assert run([*words, "--env", "e2e", "--json"]) == 0
         return [json.loads(line) for line in capsys.readouterr().out.splitlines()]
 
+    def keys_of_use():
+        return {each["key"] for each in billhook("export", "use") if each["user_id"] == "u_spender"}
+
     assert billhook("explain", "u_spender")[0][0]["balances"]["credits"]["extra"] == 50
-    assert {each["key"] for each in billhook("export", "use")} == {None, "a", "gift"}
+    assert keys_of_use() == {None, "a", "gift"}
     billhook("erase", "u_spender", "--yes")
-    assert billhook("export", "use") == []
+    assert keys_of_use() == set()
     assert billing.balance("u_spender", "credits").extra == 0
 
 

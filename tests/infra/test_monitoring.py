@@ -98,7 +98,7 @@ def test_every_alarm_can_reach_the_topic(prod):
 
 
 def test_each_alarm_says_what_to_run_and_its_runbook_section_agrees(prod):
-    stack, _ = new_hooks("Billhook-prod", mode="live", catalog={"allowances": {"credits": {}}})
+    stack, _ = new_hooks("Billhook-prod", catalog={"allowances": {"credits": {}}}, api=True)
     alarms = synthesised(stack).alarms() | prod.alarms()
     sections = dict(re.findall(r"^### (\S+)\n(.*?)(?=^#|\Z)", RUNBOOK.read_text(), re.M | re.S))
 

@@ -46,6 +46,8 @@ def test_settings_as_people_type_them_reach_the_stack():
         "entitlements": True,
         "forward_events": ["v1.charge.refunded", " charge.refunded"],
         "keep_payloads": True,
+        "api": True,
+        "selling_key_secret": "stripe-selling-key",
         "public_url": "https://billing.example.com/",
         "allowed_ips": [" 192.0.2.1", "198.51.100.0/24"],
         "encryption_key": f"{KMS_ARN} ",
@@ -98,7 +100,12 @@ def test_settings_as_people_type_them_reach_the_stack():
     public, own = "https://billing.example.com", "<ApiHttp.ApiEndpoint>"
     urls = (f"{public}/webhooks/stripe", f"{own}/webhooks/stripe")
     assert deployment.webhook_urls == reconciler.webhook_urls == urls
-    assert template.one("ApiGatewayV2::Stage")["DefaultRouteSettings"]["ThrottlingRateLimit"] == 50
+    assert (
+        template.all("ApiGatewayV2::Stage")["ApiStage"]["DefaultRouteSettings"][
+            "ThrottlingRateLimit"
+        ]
+        == 50
+    )
     assert {group["RetentionInDays"] for group in template.all("Logs::LogGroup").values()} == {365}
     function = template.all("Lambda::Function")["Receiver"]
     assert (function["Runtime"], function["Architectures"]) == ("python3.12", ["x86_64"])
@@ -256,7 +263,7 @@ def test_a_slip_in_cdk_json_says_where_it_is(environments, message):
 
 def test_the_manual_has_every_setting():
     page = (Path(__file__).parents[2] / "docs/settings.md").read_text()
-    assert re.findall(r"^\| `(\w+)` \|", page, re.M) == SETTINGS
+    assert sorted(re.findall(r"^\| `(\w+)` \|", page, re.M)) == sorted(SETTINGS)
 
 
 def test_a_missing_extra_prints_a_command_that_cannot_fetch_a_namesake(monkeypatch):

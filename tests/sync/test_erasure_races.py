@@ -8,11 +8,6 @@ from billhook.store.state import Store
 from rigs.simulation.scheduler import Worker
 
 
-@pytest.fixture(autouse=True)
-def large_table(monkeypatch):
-    monkeypatch.setattr("billhook.functions.reconciler.review.SMALL_TABLE", 0)
-
-
 def play_around_an_erasure(world, monkeypatch):
     """Work Stripe's new events, and erase `u_1` between the first decision and its commit."""
     commit = Store.commit

@@ -16,6 +16,7 @@ from billhook.cli.keyring import FINGERPRINT, MADE_BY, Keyring, store_fingerprin
 from billhook.cli.output import note, say, show_json, show_table
 from billhook.cli.permissions import HOW_TO_ALLOW, lacking_permissions
 from billhook.cli.prompts import ask_api_key, confirm
+from billhook.cli.selling_key import SELLING_KEY_VARIABLE, fault_of
 from billhook.cli.target import NO_FLAGS, Common, Target, find_deployed
 from billhook.cli.typed import Yes
 from billhook.errors import (
@@ -54,6 +55,9 @@ def connect(
     *,
     thin: Annotated[bool | None, Parameter(help="Thin events, or snapshots.")] = None,
     connect: Annotated[bool | None, Parameter(help="Connected accounts' events too.")] = None,
+    selling_key: Annotated[
+        bool, Parameter(negative=(), help="Only store the key with which the HTTP API sells.")
+    ] = False,
     yes: Yes = False,
     common: Common = NO_FLAGS,
 ) -> int:
@@ -61,8 +65,13 @@ def connect(
 
     The key comes from STRIPE_SECRET_KEY or a prompt, or else stays as stored. What no flag names
     stays as it is. It exits with 3 if the key may not read all that the stack needs.
+    A selling key comes from STRIPE_SELLING_KEY or a prompt.
     """
     target = find_deployed(common)
+    if selling_key:
+        if (thin, connect) != (None, None):
+            raise Misuse("--selling-key leaves the endpoint alone. Give it no other flag.")
+        return _store_selling_key(target, yes=yes, as_json=common.json)
     deployment = target.deployment
     stored_key = _any_key(target.secret(deployment.api_key_secret_id))
     key = ask_api_key(deployment.mode, stored_key)
@@ -114,6 +123,25 @@ def connect(
     if lacking:
         note(f"Events will fail, since the key may not read {lacking}. {HOW_TO_ALLOW}")
     return NEEDS_ATTENTION if lacking else OK
+
+
+def _store_selling_key(target: Target, *, yes: bool, as_json: bool) -> int:
+    secret_id = target.deployment.selling_key_secret_id
+    if not secret_id:
+        raise Misuse("This stack does not sell. Deploy it with api and selling_key_secret first.")
+    stored_key = _any_key(target.secret(secret_id))
+    key = ask_api_key(target.deployment.mode, stored_key, SELLING_KEY_VARIABLE)
+    if fault := fault_of(target, key):
+        raise BillhookError(f"{fault} Nothing was changed.")
+    if key != stored_key:
+        if stored_key:
+            confirm("This replaces the stored selling key with a different one.", yes=yes)
+        target.put_secret(secret_id, key)
+    if as_json:
+        show_json({"key_changed": key != stored_key})
+    else:
+        say("The selling key is stored. The HTTP API uses it within a minute.")
+    return OK
 
 
 def _any_key(text: str) -> str | None:

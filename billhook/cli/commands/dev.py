@@ -28,6 +28,7 @@ from billhook.simulator import SimulatedStripe
 from billhook.system.clock import MovableClock
 
 DESCRIBED = ("state_table", "log_table", "queue_url", "dlq_url", "bus_name", "stripe_api")
+API_VARIABLE = "BILLHOOK_API_URL"
 WAKE_SECONDS = 0.2
 
 
@@ -47,14 +48,15 @@ def dev(
 
     A setting of the stack is BILLHOOK_ and its name in capitals, in the environment or in .env.
     With BILLHOOK_CATALOG=catalog.json your app can spend allowances. Like all that `dev` stores,
-    use lasts until it stops.
+    use lasts until it stops. For other languages, the HTTP API is at BILLHOOK_API_URL.
 
     Parameters
     ----------
     command
         Your app, after `--`. It runs with the variables that point it here, and `dev` ends with it.
     on
-        Call a function with changes, as in `order.paid=shop:fulfil`. Can be repeated.
+        Call a function with changes, as in `order.paid=shop:fulfil`, or post them to a URL on
+        this machine, as in `order.paid=http://127.0.0.1:3000/changes`. Can be repeated.
     port
         The webhook's port. 0 takes a free one.
     stripe_api
@@ -77,6 +79,7 @@ def dev(
         emulator = stack.enter_context(Emulator.running())
         pipeline = _listen(stack, Pipeline(emulator, stripe, options=variables, clock=clock), port)
         deployment, exports = pipeline.deployment, environment.for_app(pipeline)
+        exports[API_VARIABLE] = api_url = stack.enter_context(pipeline.serving_api())
         os.environ.update(environment.without_aws(variables) | exports)
 
         trigger_url = None
@@ -91,7 +94,9 @@ def dev(
             note("Another `billhook dev` is running in this folder. Commands go to the newest.")
         stack.enter_context(dev_file.announcing(running))
         if as_json:
-            show(_description(running, stripe.api_key if simulated else None))
+            show(
+                _description(running, stripe.api_key if simulated else None) | {"api_url": api_url}
+            )
         else:
             _greet(pipeline, exports, simulated=bool(simulated))
         stack.enter_context(pipeline.working(workers))
@@ -102,7 +107,9 @@ def dev(
 def _route(text: str) -> tuple[str, str]:
     types, _, function = text.partition("=")
     if not function:
-        raise Misuse(f"--on takes TYPE=MODULE:FUNCTION, as in order.paid=shop:fulfil: {text!r}.")
+        raise Misuse(
+            f"--on takes TYPE=MODULE:FUNCTION or TYPE=URL, as in order.paid=shop:fulfil: {text!r}."
+        )
     return types, function
 
 

@@ -13,7 +13,7 @@ from billhook.cli.doctor.state_checks import (
     check_skipped,
     check_users,
 )
-from billhook.cli.doctor.stripe_checks import check_stripe
+from billhook.cli.doctor.stripe_checks import check_selling_key, check_stripe
 from billhook.cli.doctor.version_check import check_version
 from billhook.cli.exits import NEEDS_ATTENTION, OK
 from billhook.cli.output import counted, plain, progress, say, show_json
@@ -22,6 +22,7 @@ from billhook.cli.target import NO_FLAGS, Common, find
 CHECKS = {
     "version": check_version,
     "stripe": check_stripe,
+    "selling_key": check_selling_key,
     # Ahead of the ping, which may itself be rejected.
     "signatures": check_rejections,
     "ping": check_ping,

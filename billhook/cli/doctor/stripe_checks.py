@@ -2,10 +2,12 @@
 
 from collections.abc import Iterator
 
+from billhook.aws.secrets import api_key
 from billhook.cli.doctor.endpoint_checks import check_endpoints
 from billhook.cli.doctor.findings import Finding, guarded
 from billhook.cli.exits import wrong_mode
 from billhook.cli.permissions import HOW_TO_ALLOW, lacking_permissions
+from billhook.cli.selling_key import fault_of
 from billhook.cli.target import Target
 from billhook.errors import SecretNotSet, StripeKeyRefused
 from billhook.formats.cursors import EndpointCursor
@@ -35,6 +37,21 @@ def check_stripe(target: Target) -> Iterator[Finding]:
     # `billhook dev` has no endpoint: events come from the simulated Stripe or `stripe listen`.
     if not target.is_local:
         yield from guarded("endpoint", check_endpoints(target, api))
+
+
+def check_selling_key(target: Target) -> Iterator[Finding]:
+    secret_id, mode = target.deployment.selling_key_secret_id, target.deployment.mode
+    if not secret_id:
+        return
+    try:
+        fault = fault_of(target, api_key(target.secret(secret_id), mode))
+    except (SecretNotSet, StripeKeyRefused):
+        fault = f"No selling key is stored that Stripe accepts for {mode} mode."
+    if fault:
+        fix = f"Give a key that may sell to {target.command('connect --selling-key')}."
+        yield Finding("selling_key", "problem", fault, fix)
+    else:
+        yield Finding("selling_key", "ok", f"Stripe accepts the {mode} selling key.")
 
 
 def _bad_key(target: Target, detail: str) -> Finding:

@@ -225,7 +225,7 @@ def test_an_endpoint_moves_to_public_url_after_asking_and_keeps_its_secret(hook,
     connect(style)
     before = stored_secrets(hook)
     public = "https://pay.example.com/webhooks/stripe"
-    describe(hook, webhook_url=public, api_url=hook.url)
+    describe(hook, webhook_url=public, direct_webhook_url=hook.url)
 
     assert f"to {public}, which must already work" in connect().err
     assert actions(connect("--yes", "--json")) == ["updated"]

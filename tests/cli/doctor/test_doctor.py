@@ -217,11 +217,11 @@ def test_a_local_pipeline_is_healthy_without_an_endpoint_or_a_schedule(hook, loc
 
 
 def test_an_endpoint_under_public_url_is_found_and_pinged_there(hook, prod, endpoint):
-    describe(hook, api_url="https://abc.execute-api.example.com/webhooks/stripe")
+    describe(hook, direct_webhook_url="https://abc.execute-api.example.com/webhooks/stripe")
     assert only_warnings(prod) == {}
 
     with serve(Response("Welcome to our shop.")) as website:
-        describe(hook, webhook_url=website, api_url=hook.url)
+        describe(hook, webhook_url=website, direct_webhook_url=hook.url)
         assert "not the receiver's" in found(prod)["ping"]
         assert "not to public_url" in found(prod, "warning")["endpoint"]
 
