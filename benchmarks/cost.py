@@ -61,7 +61,8 @@ RENEWALS = MILLION / workload.EVENTS_PER_RENEWAL
 
 Bill = dict[str, float]
 Phase = Callable[[SimulatedStripe], list[workload.Arrival]]
-SIGNUPS: Phase = partial(workload.signups, customers=CUSTOMERS)
+SIGNUPS: Phase = partial(workload.signups, customers=CUSTOMERS, dated=True)
+"""The sweep's cursor lists all that were created in one second, which would inflate its cost."""
 
 
 def measure() -> dict[str, Any]:

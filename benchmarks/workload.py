@@ -26,11 +26,15 @@ class Arrival(NamedTuple):
     event: Event
 
 
-def signups(stripe: SimulatedStripe, customers: int) -> list[Arrival]:
-    """`created`, `updated`, `invoice.paid` and the Checkout, which alone names the user."""
-    bursts = []
+def signups(stripe: SimulatedStripe, customers: int, *, dated: bool = False) -> list[Arrival]:
+    """`created`, `updated`, `invoice.paid` and the Checkout, which alone names the user.
+
+    If `dated`, each is created about when it arrives, and not all in one second of a stopped clock.
+    """
+    bursts, now = [], stripe.platform.now()
     for number in range(customers):
-        stripe.platform.subscribe(reference=f"user_{number}")
+        created = now + number // BURSTS_PER_SECOND if dated else None
+        stripe.platform.subscribe(reference=f"user_{number}", created=created)
         bursts.append(_burst(stripe, EVENTS_PER_SIGNUP))
     return timed(bursts)
 
