@@ -108,13 +108,16 @@ def _argument(argument):
 def broken_promises(kind, now):
     """How `now` breaks the last release's manual, without an upgrade step in the changelog.
 
-    A method that the manual never named is free to change.
+    A member that the manual never named is free to change, unless it is a model's field.
     """
     named = {"()", "__init__", "__bool__", "__getitem__", *recorded("documented", LAST)}
 
     def documented(members):
+        is_model = "()" in members
         return {
-            name: each for name, each in members.items() if name in named or "takes" not in each
+            name: each
+            for name, each in members.items()
+            if name in named or (is_model and "takes" not in each)
         }
 
     released = recorded(kind, LAST).items()
