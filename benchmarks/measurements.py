@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 from benchmarks import (
     access_read,
+    api,
     bulk,
     bundles,
     cold_start,
@@ -52,6 +53,7 @@ COUNTED: Measurements = {
 TIMED: Measurements = {
     "access-read": access_read.measure,
     "spend": spends.measure,
+    "api": api.measure,
     "round-trips": round_trips.measure,
     "warm-ack": warm_ack.measure,
     "cold-start": cold_start.measure,
