@@ -32,12 +32,14 @@ AT_MOST = {
     "wrong_subscriptions": 0,
     "spend_ratio": 2.8,
     "usd_per_million_spends": 3.5,
+    "usd_per_million_holds": 7,
     "api_ratio": 1.3,
     "spend_growth_10x_ratio": 1.2,
     "checkout_round_trips": 4,
     "checkout_round_trips_returning": 3,
     "overview_round_trips": 2,
 }
+AT_LEAST = {"spends_per_second_one_user": 400}
 
 
 def main() -> int:
@@ -47,6 +49,10 @@ def main() -> int:
     for key, figure in judged.items():
         verdict = "MISSED" if key in missed else "met"
         print(f"{key:30}{figure:9.3f}  at most {AT_MOST[key]:<6}{verdict}")
+    for key in AT_LEAST.keys() & figures.keys():
+        missed |= {key} if figures[key] < AT_LEAST[key] else set()
+        verdict = "MISSED" if key in missed else "met"
+        print(f"{key:30}{figures[key]:9.3f} at least {AT_LEAST[key]:<6}{verdict}")
     for name in failed:
         print(f"{name} FAILED, with the error above. To repeat it: make bench ONLY={name}")
     print(json.dumps(rounded({key: figures[key] for key in (*judged, *figures)})))

@@ -40,8 +40,10 @@ PRICED_SPENDS = sized(100, tiny=3)
 EARLIER_SPENDS = sized(1000, tiny=1)
 PACKS = sized(10, tiny=1)
 FACTOR = 10
-AT_ONCE, RATES = 50, (10, 40, 80, 100)
-SECONDS = sized(60, tiny=1)
+AT_ONCE, SERVERS = 50, 2
+RATES_OF_SERVERS = (100, 400, 800, 1200)
+RATES_OF_PROCESSES = (10, 40, 60, 80)
+SECONDS = sized(20, tiny=1)
 
 
 class _App:
@@ -69,6 +71,10 @@ class _App:
 
     def spend(self, user: str) -> None:
         assert self._billing.spend(user, ALLOWANCE, key=uuid4())
+
+    def hold(self, user: str) -> None:
+        with self._billing.reserve(user, ALLOWANCE, 2) as hold:
+            hold.used = 1
 
     def bare_transaction(self) -> None:
         """The least that counts once for a key."""
@@ -106,11 +112,11 @@ class _App:
 
         return send
 
-    def price_of_a_spend(self, user: str) -> cost.Bill:
+    def price_of(self, call: Callable[[], None]) -> cost.Bill:
         """Price each request by the rows as they are afterwards, when they are largest."""
         with self._recording() as requests:
             for _ in range(PRICED_SPENDS):
-                self.spend(user)
+                call()
         copy = DynamoDB()
         for table in (self._state, usage_table(self._state)):
             pages = self._dynamodb.get_paginator("scan").paginate(TableName=table)
@@ -142,7 +148,9 @@ def measure() -> dict[str, Any]:
         spend, bare, equal = _in_turns(
             partial(app.spend, "user"), app.bare_transaction, app.equal_transaction("other")
         )
-        bill = {part: cost.MILLION * usd for part, usd in app.price_of_a_spend("user").items()}
+        bill = app.price_of(partial(app.spend, "user"))
+        bill = {part: cost.MILLION * usd for part, usd in bill.items()}
+        hold = sum(app.price_of(partial(app.hold, "user")).values())
     return {
         "spend_ratio": spend / bare,
         "spend_ratio_equal_transaction": spend / equal,
@@ -150,6 +158,7 @@ def measure() -> dict[str, Any]:
         "bare_transaction_ms": bare,
         "usd_per_million_spends": sum(bill.values()),
         "usd_per_million_spends_parts": bill,
+        "usd_per_million_holds": cost.MILLION * hold,
     }
 
 
@@ -166,25 +175,40 @@ def growth() -> dict[str, float]:
 
 def rates() -> dict[str, Any]:
     """One user's spends on the simulated clock, where transactions conflict."""
-
-    def figures(arrive: Callable[[], list[float]]) -> dict[str, float]:
-        world = Spenders(cost.MILLION)
-        answers = world.spend(sorted(arrive()))
-        times = [each.seconds for each in answers]
-        return {
-            "median_seconds": median(times),
-            "seconds_99th": percentile_99(times),
-            "transactions_each": world.network.calls["transact_write_items"] / len(answers),
-            "unanswered": sum(each.allowed is None for each in answers),
-        }
-
-    def at_random(rate: int) -> list[float]:
-        return [random.uniform(0, SECONDS) for _ in range(SECONDS * rate)]
-
+    shared = {rate: _figures(_at_random(rate), SERVERS) for rate in RATES_OF_SERVERS}
+    alone = {rate: _figures(_at_random(rate), None) for rate in RATES_OF_PROCESSES}
     return {
-        "spends_at_once": figures(lambda: [0] * AT_ONCE),
-        "spends_per_second": {str(rate): figures(partial(at_random, rate)) for rate in RATES},
+        "spends_per_second_one_user": _highest_kept_up(shared),
+        "spends_per_second_one_user_lambda": _highest_kept_up(alone),
+        "spends_at_once": _figures([0] * AT_ONCE, None),
+        "spends_from_servers": {str(rate): each for rate, each in shared.items()},
+        "spends_from_processes": {str(rate): each for rate, each in alone.items()},
     }
+
+
+def _at_random(rate: int) -> list[float]:
+    draw = random.Random(rate)
+    return sorted(draw.uniform(0, SECONDS) for _ in range(SECONDS * rate))
+
+
+def _figures(arrivals: list[float], servers: int | None) -> dict[str, float]:
+    world = Spenders(cost.MILLION, servers=servers)
+    answers = world.spend(arrivals)
+    times = [each.seconds for each in answers]
+    return {
+        "median_seconds": median(times),
+        "seconds_99th": percentile_99(times),
+        "transactions_each": world.network.calls["transact_write_items"] / len(answers),
+        "unanswered": sum(each.allowed is None for each in answers),
+    }
+
+
+def _highest_kept_up(by_rate: dict[int, dict[str, float]]) -> int:
+    """Return the highest rate at which all were answered, and 99% within a second."""
+    kept_up = (
+        rate for rate, e in by_rate.items() if not e["unanswered"] and e["seconds_99th"] <= 1
+    )
+    return max(kept_up, default=0)
 
 
 def _in_turns(*calls: Callable[[], None]) -> list[float]:

@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from billhook.aio import AsyncBilling, AsyncSeller
-    from billhook.balances import Balance, Spend
+    from billhook.balances import Balance, Settlement, Spend
     from billhook.changes import (
         AccessChange,
+        AllowanceChange,
         Change,
         DisputeChange,
         ForwardedEvent,
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
         CheckoutUnavailable,
         InvalidSetting,
         InvalidUse,
+        TooManyHolds,
         UnknownFormat,
     )
     from billhook.models import (
@@ -55,6 +57,7 @@ if TYPE_CHECKING:
         Seller,
         SubscriptionOverview,
     )
+    from billhook.spending.hold import Hold
 else:
 
     def __getattr__(name: str) -> object:
@@ -73,6 +76,7 @@ _HOMES = ("errors", "models", "balances", "changes", "client", "selling", "aio")
 __all__ = [
     "Access",
     "AccessChange",
+    "AllowanceChange",
     "AllowanceExceeded",
     "AllowanceUnavailable",
     "AlreadyOwned",
@@ -91,6 +95,7 @@ __all__ = [
     "Dispute",
     "DisputeChange",
     "ForwardedEvent",
+    "Hold",
     "InvalidSetting",
     "InvalidUse",
     "Invoice",
@@ -109,11 +114,13 @@ __all__ = [
     "Refund",
     "RefundChange",
     "Seller",
+    "Settlement",
     "Spend",
     "Subscription",
     "SubscriptionChange",
     "SubscriptionOverview",
     "SubscriptionSummary",
+    "TooManyHolds",
     "TrialChange",
     "UnknownFormat",
 ]

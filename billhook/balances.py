@@ -5,7 +5,7 @@ from typing import Literal
 
 from billhook.results import Result
 
-Reason = Literal["free", "trial", "grant", "lifetime", "plan", "unpaid"]
+Reason = Literal["free", "trial", "grant", "lifetime", "plan", "unpaid", "custom"]
 
 
 class Balance(Result, frozen=True, kw_only=True):
@@ -17,9 +17,10 @@ class Balance(Result, frozen=True, kw_only=True):
     things held, and while the next window waits for a payment.
 
     The rest says why. `reason` is what gives them this window, which began at `starts_at`: `free`,
-    `trial`, `grant`, `lifetime`, `plan`, or `unpaid` while a renewal is. `paid` is what their paid
-    invoices buy in it, and `pending` what they gain once an invoice is paid. `owed` is what they
-    used and were then credited for, which comes off their next increase.
+    `trial`, `grant`, `lifetime`, `plan`, `unpaid` while a renewal is, or `custom` after
+    `set_limit`. `paid` is what their paid invoices buy in it, and `pending` what they gain once an
+    invoice is paid. `owed` is what they used and were then credited for, which comes off their
+    next increase. `held` is what open holds keep out of `remaining`.
     """
 
     included: int | None
@@ -32,6 +33,7 @@ class Balance(Result, frozen=True, kw_only=True):
     paid: int = 0
     pending: int = 0
     owed: int = 0
+    held: int = 0
 
 
 class Spend(Result, frozen=True, kw_only=True):
@@ -47,3 +49,16 @@ class Spend(Result, frozen=True, kw_only=True):
 
     def __bool__(self) -> bool:
         return self.allowed
+
+
+class Settlement(Result, frozen=True, kw_only=True):
+    """What a hold came to.
+
+    `uncharged` is the part of the amount for which nothing was left, since the hold had ended or
+    was smaller. `repeated` says that an earlier call with this key settled it.
+    """
+
+    charged: int
+    uncharged: int
+    remaining: int | None
+    repeated: bool = False

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import msgspec
 
+from billhook.balances import Balance
 from billhook.errors import UnknownFormat
 from billhook.models import Access, Dispute, Invoice, Order, Refund, SubscriptionSummary
 from billhook.results import Result
@@ -15,7 +16,7 @@ FORWARDED_PREFIX = "stripe."
 
 
 class Cause(Result, frozen=True, kw_only=True):
-    """What led to the sync: a `webhook`, `catch_up`, `replay`, `repair` or `checkout` return."""
+    """Its origin: a `webhook`, `catch_up`, `replay`, `repair`, `checkout` return or `spend`."""
 
     source: str
     event_id: str
@@ -136,6 +137,14 @@ class LifecycleChange(Change, frozen=True, kw_only=True):
     renews_at: datetime | None = None
 
 
+class AllowanceChange(Change, frozen=True, kw_only=True):
+    """A user has used `percent` of what a window of `allowance` includes, and now has `balance`."""
+
+    allowance: str
+    percent: int
+    balance: Balance
+
+
 class ForwardedEvent(Change, frozen=True, kw_only=True):
     """An event of a type in `forward_events`. Its own id is `cause.event_id`."""
 
@@ -168,6 +177,7 @@ CHANGE_TYPES: dict[str, type[Change]] = {
     "refund.failed": RefundChange,
     "dispute.opened": DisputeChange,
     "dispute.closed": DisputeChange,
+    "allowance.threshold": AllowanceChange,
 }
 
 

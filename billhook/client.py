@@ -4,18 +4,20 @@ import os
 import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from datetime import timedelta
 from itertools import islice
 from types import MappingProxyType
-from typing import TypeVar
+from typing import Literal, TypeVar
 from uuid import UUID
 
 import boto3
 from msgspec.structs import replace
 
+from billhook.allowances.spends import check_same_amount
 from billhook.aws import clients
 from billhook.aws.checkout_function import CheckoutFunction
 from billhook.aws.stack_catalog import ONE_QUICK_TRY, CachedCatalog, read_catalog
-from billhook.balances import Balance, Spend
+from billhook.balances import Balance, Settlement, Spend
 from billhook.errors import (
     AllowanceExceeded,
     AllowanceUnavailable,
@@ -39,7 +41,10 @@ from billhook.models import (
     Order,
     Subscription,
 )
-from billhook.spending import Call, UsageStore
+from billhook.spending import Call, Process
+from billhook.spending.arguments import checked_allowance, checked_key
+from billhook.spending.hold import Hold
+from billhook.spending.meter import Meter, UsageStore
 from billhook.store.state import Row
 from billhook.store.table import Table
 from billhook.store.usage import Usage
@@ -48,6 +53,7 @@ from billhook.system.clock import Clock
 MAX_ID_LENGTH = 500
 """Stripe's limit on a metadata value, and so on a user's id."""
 MAX_LIMIT = 1000
+HOLD_SECONDS = 15 * 60
 # Half of a surrogate pair, which JSON can carry, is text that no request could be encoded with.
 ANY_ID = re.compile(rf"[^\ud800-\udfff]{{1,{MAX_ID_LENGTH}}}")
 SESSION_ID = re.compile(r"cs_[A-Za-z0-9_]{1,250}")
@@ -62,9 +68,10 @@ class Billing:
     """Answers an app's questions about billing. Make one, and share it between threads.
 
     With Stripe Connect, pass the connected `account` to each method. Every method raises
-    `TypeError` for an id that is None. A read raises `UnknownFormat` for a row that only a newer
-    billhook can read, and botocore's errors if DynamoDB refuses or cannot be reached. A call about
-    an allowance raises `AllowanceUnavailable` for those, and `InvalidUse` for a bad argument.
+    `TypeError` for an id that is no str, int or UUID. A read raises `UnknownFormat` for a row that
+    only a newer billhook can read, and botocore's errors if DynamoDB refuses or cannot be reached.
+    A call about an allowance raises `AllowanceUnavailable` for those, and `InvalidUse` for a bad
+    argument.
     """
 
     def __init__(
@@ -99,6 +106,7 @@ class Billing:
         )
         self._table = Table(session.client("dynamodb", config=clients.TIMEOUTS), name)
         self._usage: UsageStore = Usage(self._table.client, name)
+        self._process = Process()
         self._checkout = CheckoutFunction(lazy, name)
         self._clock = Clock()
 
@@ -183,7 +191,7 @@ class Billing:
         """
         if not isinstance(session_id, str) or not SESSION_ID.fullmatch(session_id.strip()):
             raise CheckoutNotFound
-        user_id = None if expected_user is None else str(expected_user).strip()
+        user_id = None if expected_user is None else _text(UserRow, expected_user)
         if user_id is not None and not ANY_ID.fullmatch(user_id):
             raise CheckoutNotFound
         result = self._call(CheckoutRequest(session_id.strip(), user_id, account)).unwrap()
@@ -217,33 +225,82 @@ class Billing:
         return self._about(user_id, allowance, account).balance()
 
     def spend(
-        self, user_id: str, allowance: str, amount: int = 1, *, key: Id, account: str | None = None
+        self,
+        user_id: str,
+        allowance: str,
+        amount: int = 1,
+        *,
+        key: Id | None = None,
+        account: str | None = None,
     ) -> Spend:
         """Take `amount` from an allowance, if all of it is left. The answer is true if it was.
 
-        `key` is the id of the request or, for a limit, of the thing. The same key again gets the
-        first answer and no second charge, unless it was refused or wholly given back.
+        Pass a `key` to give the charge back later or to repeat the call safely: the same key again
+        gets the first answer and no second charge, unless it was refused or wholly given back. For
+        a limit on things held, the key is the thing's id, and is required.
         """
-        return self._about(user_id, allowance, account).spend(amount, key)
+        return self._about(user_id, allowance, account, key).spend(amount)
 
     @contextmanager
     def spending(
-        self, user_id: str, allowance: str, amount: int = 1, *, key: Id, account: str | None = None
+        self,
+        user_id: str,
+        allowance: str,
+        amount: int = 1,
+        *,
+        key: Id | None = None,
+        account: str | None = None,
     ) -> Iterator[Spend]:
         """Spend for a block of work, and give it back if the block raises.
 
-        A charge that an earlier call made with this key stays, since that call's work may stand.
-        Raises `AllowanceExceeded` if not enough is left.
+        The charge stays if another call with this key relies on it, since that call's work may
+        stand. Raises `AllowanceExceeded` if not enough is left.
         """
-        call = self._about(user_id, allowance, account)
-        spend = call.spend(amount, key)
+        call = self._about(user_id, allowance, account, key)
+        spend = call.spend(amount)
         if not spend:
             raise AllowanceExceeded(call.allowance, amount, spend.remaining or 0)
         try:
             yield spend
         except BaseException:
-            call.give_back(None, key, only_own=True)
+            call.withdraw()
             raise
+
+    def reserve(
+        self,
+        user_id: str,
+        allowance: str,
+        amount: int,
+        *,
+        key: Id | None = None,
+        ttl: float | timedelta = HOLD_SECONDS,
+        account: str | None = None,
+    ) -> Hold:
+        """Hold `amount` for work whose cost is known only afterwards.
+
+        Use the result in a `with` block and set its `used`, or call `settle` with its key. A hold
+        that is not settled within `ttl`, in seconds or as a timedelta, comes back by itself.
+
+        Raises:
+            AllowanceExceeded: Not that much is left.
+            TooManyHolds: The user has 5,000 holds of this allowance open.
+        """
+        call = self._about(user_id, allowance, account, key)
+        return Hold.of(call, call.reserve(amount, ttl))
+
+    def settle(
+        self, user_id: str, allowance: str, amount: int, *, key: Id, account: str | None = None
+    ) -> Settlement:
+        """End the hold with this key, and charge `amount`, which may be 0. It counts once.
+
+        What is beyond the hold, or comes after its end, is charged as far as anything is left.
+        Raises `InvalidUse` if the key has no hold, or was settled with another amount.
+        """
+        settlement = self._about(user_id, allowance, account, checked_key(key)).settle(amount)
+        if not settlement:
+            raise InvalidUse("This key has no hold. Pass the key that `reserve` was given.")
+        check_same_amount(settlement.charged + settlement.uncharged, amount)
+        return settlement
 
     def give_back(
         self,
@@ -254,20 +311,40 @@ class Billing:
         amount: int | None = None,
         account: str | None = None,
     ) -> Balance:
-        """Undo a spend, or `amount` of it, and return the balance.
+        """Undo `amount` of a charge, or all the rest of it, and return the balance.
 
-        It goes back to where it came from, so a window that has closed gains nothing. It counts
-        once for a key, and does nothing for a key that was not charged.
+        Credits from an earlier window are not returned. The same amount counts once for a key, and
+        a key that was not charged changes nothing.
         """
-        return self._about(user_id, allowance, account).give_back(amount, key)
+        return self._about(user_id, allowance, account, checked_key(key)).give_back(amount)
 
     def top_up(
-        self, user_id: str, allowance: str, amount: int, *, key: Id, account: str | None = None
+        self,
+        user_id: str,
+        allowance: str,
+        amount: int,
+        *,
+        key: Id | None = None,
+        account: str | None = None,
     ) -> Balance:
         """Give a user `amount` of `extra`, once for a key, and return the balance."""
-        return self._about(user_id, allowance, account).top_up(amount, key)
+        return self._about(user_id, allowance, account, key).top_up(amount)
 
-    def _about(self, user_id: str, allowance: str, account: str | None) -> Call:
+    def set_limit(
+        self,
+        user_id: str,
+        allowance: str,
+        limit: int | Literal["unlimited"] | None,
+        *,
+        account: str | None = None,
+    ) -> Balance:
+        """Give a user a quota in place of their plan's, until it is set to None.
+
+        It holds in each window, whatever they subscribe to. Returns the balance.
+        """
+        return self._about(user_id, allowance, account).set_limit(limit)
+
+    def _about(self, user_id: str, allowance: str, account: str | None, key: object = None) -> Call:
         user = _key(UserRow, user_id, account)
         if not user:
             raise InvalidUse(f"A user's id has 1 to {MAX_ID_LENGTH} characters.")
@@ -275,7 +352,10 @@ class Billing:
             catalog = self._whole_catalog()
         except CatalogUnavailable as error:
             raise AllowanceUnavailable(str(error)) from error
-        return Call(self._usage, catalog, self._clock, user, allowance)
+        meter = Meter(
+            self._usage, catalog, self._clock, user, checked_allowance(allowance, catalog)
+        )
+        return Call(self._process, meter, key)
 
     def _with_plans(self, access: Access) -> Access:
         # Without a catalog, the plans that the stack has stored in the row stand.
@@ -351,8 +431,18 @@ def own_catalog(source: catalogs.Source | None, plans: Plans | None) -> Catalog 
 
 def _key(kind: type[Row], id: str, account: str | None) -> Key | None:
     """The key for an id as an app passes it, or None if nothing can have that id."""
+    text = _text(kind, id)
+    return Key(ROW_KINDS[kind], account, text) if ANY_ID.fullmatch(text) else None
+
+
+def _text(kind: type[Row], id: object) -> str:
     if id is None:
         # As text it would be the user "None", whom a bug at Checkout may well have made.
         raise TypeError(f"The {ROW_KINDS[kind]}'s id is None.")
-    text = str(id).strip()
-    return Key(ROW_KINDS[kind], account, text) if ANY_ID.fullmatch(text) else None
+    if isinstance(id, bool) or not isinstance(id, str | int | UUID):
+        # The text of a user object may be a name that changes, or be the same for everybody.
+        raise TypeError(
+            f"The {ROW_KINDS[kind]}'s id must be a str, an int or a UUID, not a "
+            f"{type(id).__name__}. Pass its id, or str() of that."
+        )
+    return str(id).strip()

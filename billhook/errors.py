@@ -176,7 +176,7 @@ class InvalidUse(BillhookError, ValueError):
 
 
 class AllowanceExceeded(BillhookError):
-    """`Billing.spending` was refused, since only `remaining` of `allowance` is left."""
+    """`spending` or `reserve` was refused, since only `remaining` of `allowance` is left."""
 
     def __init__(self, allowance: str, amount: int, remaining: int) -> None:
         super().__init__(allowance, amount, remaining)
@@ -186,6 +186,21 @@ class AllowanceExceeded(BillhookError):
 
     def __str__(self) -> str:
         return f"This takes {self.amount} of {self.allowance}, and {self.remaining} are left."
+
+
+class TooManyHolds(BillhookError):
+    """`Billing.reserve` was refused, since the user has `limit` holds of `allowance` open."""
+
+    def __init__(self, allowance: str, limit: int) -> None:
+        super().__init__(allowance, limit)
+        self.allowance = allowance
+        self.limit = limit
+
+    def __str__(self) -> str:
+        return (
+            f"This user has {self.limit:,} open holds of {self.allowance}, which is the most. "
+            "Settle each hold when its work ends, or give it a shorter ttl."
+        )
 
 
 class AllowanceUnavailable(BillhookError):

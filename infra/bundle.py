@@ -33,7 +33,7 @@ FUNCTIONS = {
     "checkout": Needs(PINS / "stripe.txt", {"dynamodb", "secretsmanager", "ssm"}),
     "reconciler": Needs(PINS / "stripe.txt", {"dynamodb", "secretsmanager", "sqs", "ssm"}),
     "api": Needs(PINS / "stripe.txt", {"dynamodb", "lambda", "secretsmanager", "ssm"}),
-    "publisher": Needs(PINS / "lean.txt", {"events"}),
+    "publisher": Needs(PINS / "lean.txt", {"dynamodb", "events"}),
 }
 
 

@@ -3,6 +3,7 @@
 from typing import Any
 
 from aws_cdk import Annotations, Duration
+from aws_cdk import aws_dynamodb as dynamodb
 from aws_cdk import aws_events as events
 from aws_cdk import aws_events_targets as targets
 from aws_cdk import aws_lambda as lambda_
@@ -70,7 +71,12 @@ class Functions(Construct):
             webhook_url=api.webhook_url,
             direct_webhook_url=api.hidden_url,
         )
-        publisher = settings.PublisherSettings(deployment=deployment, bus_name=bus.event_bus_name)
+        publisher = settings.PublisherSettings(
+            deployment=deployment,
+            mode=options.mode,
+            log_table=storage.log_table.table_name,
+            bus_name=bus.event_bus_name,
+        )
 
         # Memory buys CPU, which only those that somebody waits for need.
         self.receiver = function(self, "receiver", receiver, options, seconds=10, mb=512)
@@ -83,7 +89,10 @@ class Functions(Construct):
 
         self._consume(storage.queue, copies=settings.LIVE_CONSUMERS)
         self._consume(storage.bulk_queue, copies=settings.BULK_CONSUMERS)
-        self._publish(storage)
+        self._publish(storage, storage.log_table, schema.PUBLISHABLE_ATTRIBUTE, schema.PUBLISHABLE)
+        self._publish(storage, storage.usage_table, "kind", schema.THRESHOLD)
+        assert self.publisher.role is not None
+        acknowledge(self.publisher.role, "IAM5[Resource::*]", "ListStreams takes no resource.")
         self._reconcile_hourly()
         if not find_python(options.runtime):
             version = options.runtime.removeprefix("python")
@@ -104,16 +113,14 @@ class Functions(Construct):
             )
         )
 
-    def _publish(self, storage: Storage) -> None:
-        is_new_change = {
-            "eventName": ["INSERT"],
-            "dynamodb": {"NewImage": {schema.PUBLISHABLE_ATTRIBUTE: {"S": [schema.PUBLISHABLE]}}},
-        }
+    def _publish(self, storage: Storage, table: dynamodb.Table, attribute: str, value: str) -> None:
+        """Give the publisher a table's new rows that have this value. No other costs anything."""
+        is_new = {"eventName": ["INSERT"], "dynamodb": {"NewImage": {attribute: {"S": [value]}}}}
         self.publisher.add_event_source(
             sources.DynamoEventSource(
-                storage.log_table,
+                table,
                 starting_position=lambda_.StartingPosition.TRIM_HORIZON,
-                filters=[lambda_.FilterCriteria.filter(is_new_change)],
+                filters=[lambda_.FilterCriteria.filter(is_new)],
                 batch_size=100,
                 report_batch_item_failures=True,
                 bisect_batch_on_error=True,
@@ -122,8 +129,6 @@ class Functions(Construct):
                 on_failure=sources.SqsDlq(storage.unpublished),
             )
         )
-        assert self.publisher.role is not None
-        acknowledge(self.publisher.role, "IAM5[Resource::*]", "ListStreams takes no resource.")
 
     def _reconcile_hourly(self) -> None:
         # No retries: the next run goes on from the cursors.

@@ -44,6 +44,7 @@ def grant_all(
     allow(functions.reconciler, ["sqs:SendMessage", "sqs:GetQueueAttributes"], work)
 
     allow(functions.publisher, ["events:PutEvents"], [bus.event_bus_arn])
+    allow(functions.publisher, ["dynamodb:PutItem"], [log])  # The changes about thresholds.
 
     if encryption.key:
         _grant_key(functions, storage, encryption)

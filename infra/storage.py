@@ -57,6 +57,7 @@ class Storage(Construct):
             (),
             name=schema.usage_table(self.state_table.table_name),
             ttl_attribute=schema.TTL_ATTRIBUTE,
+            stream=dynamodb.StreamViewType.NEW_IMAGE,
         )
 
         self.dlq = dead_letter_queue(self, "DeadLetters", options)

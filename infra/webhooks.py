@@ -223,7 +223,7 @@ class StripeWebhooks(Construct):
         return reduce(iam.Grant.combine, grants)
 
     def grant_spend(self, grantee: iam.IGrantable) -> iam.Grant:
-        """Allow `spend`, `spending`, `give_back`, `top_up` and `balance` of `Billing`.
+        """Allow `Billing`'s calls about allowances, such as `spend`, `reserve` and `balance`.
 
         It includes `grant_read`. The grantee can write only the Usage table, and can scan nothing.
 

@@ -109,8 +109,9 @@ class Harness:
         return self._published
 
     def drain_stream(self):
-        while self.pipeline.stream.poll():
-            pass
+        for stream in self.pipeline.streams:
+            while stream.poll():
+                pass
 
     def changes(self, prefix=""):
         parsed = map(Change.parse, self.published())

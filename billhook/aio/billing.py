@@ -2,18 +2,22 @@
 
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
-from typing import Self, cast
+from datetime import timedelta
+from functools import partial
+from typing import Literal, Self, cast
 
 import boto3
 
-from billhook.aio.charges import Charge, Charges
+from billhook.aio.charges import Charge, Charges, Reserving
 from billhook.aio.lazy_session import LazySession
 from billhook.aio.threads import Pool
-from billhook.balances import Balance, Spend
-from billhook.client import Billing, Id, Plans
+from billhook.balances import Balance, Settlement, Spend
+from billhook.client import HOLD_SECONDS, Billing, Id, Plans
 from billhook.errors import AllowanceExceeded
 from billhook.formats import catalog as catalogs
 from billhook.models import Access, CheckoutResult, Invoice, Order, Subscription
+from billhook.spending import Call
+from billhook.spending.hold import Hold
 
 
 class AsyncBilling:
@@ -122,36 +126,78 @@ class AsyncBilling:
         return await self._reads.run(self._billing.balance, user_id, allowance, account=account)
 
     async def spend(
-        self, user_id: str, allowance: str, amount: int = 1, *, key: Id, account: str | None = None
+        self,
+        user_id: str,
+        allowance: str,
+        amount: int = 1,
+        *,
+        key: Id | None = None,
+        account: str | None = None,
     ) -> Spend:
         """Take `amount` from an allowance, if all of it is left. The answer is true if it was.
 
-        If it is cancelled, it first gives back what it has charged, though not what an earlier call
-        charged with this key. Should that fail, it logs an error that names the key.
+        If it is cancelled, it first gives back what it has charged, unless another call with this
+        key relies on that. Should that fail, it logs an error that names the key.
         """
-        call = self._billing._about(user_id, allowance, account)
-        charge = Charge.of(account, user_id, allowance, key)
-        return await self._charges.spend(charge, call, amount, key)
+        call, charge = await self._begin(user_id, allowance, account, key)
+        return await self._charges.take(charge, partial(call.spend, amount), call.withdraw)
 
     @asynccontextmanager
     async def spending(
-        self, user_id: str, allowance: str, amount: int = 1, *, key: Id, account: str | None = None
+        self,
+        user_id: str,
+        allowance: str,
+        amount: int = 1,
+        *,
+        key: Id | None = None,
+        account: str | None = None,
     ) -> AsyncIterator[Spend]:
         """Spend for a block of work, and give it back if the block raises or is cancelled.
 
-        A charge that an earlier call made with this key stays, since that call's work may stand.
-        Raises `AllowanceExceeded` if not enough is left.
+        The charge stays if another call with this key relies on it, since that call's work may
+        stand. Raises `AllowanceExceeded` if not enough is left.
         """
-        call = self._billing._about(user_id, allowance, account)
-        charge = Charge.of(account, user_id, allowance, key)
-        spend = await self._charges.spend(charge, call, amount, key)
+        call, charge = await self._begin(user_id, allowance, account, key)
+        spend = await self._charges.take(charge, partial(call.spend, amount), call.withdraw)
         if not spend:
             raise AllowanceExceeded(call.allowance, amount, spend.remaining or 0)
         try:
             yield spend
         except BaseException as error:
-            await self._charges.undo(charge, call, error)
+            await self._charges.end(charge, call.withdraw, error)
             raise
+
+    def reserve(
+        self,
+        user_id: str,
+        allowance: str,
+        amount: int,
+        *,
+        key: Id | None = None,
+        ttl: float | timedelta = HOLD_SECONDS,
+        account: str | None = None,
+    ) -> Reserving:
+        """Hold `amount` for work whose cost is known only afterwards.
+
+        Await it, or use it with `async with`, which settles the hold even if it is cancelled.
+        """
+
+        async def reserved() -> Hold:
+            call, charge = await self._begin(user_id, allowance, account, key)
+            receipt = await self._charges.take(
+                charge, partial(call.reserve, amount, ttl), call.release
+            )
+            return Hold.of(call, receipt, finish=partial(self._charges.end, charge))
+
+        return Reserving(reserved)
+
+    async def settle(
+        self, user_id: str, allowance: str, amount: int, *, key: Id, account: str | None = None
+    ) -> Settlement:
+        """End the hold with this key, and charge `amount`. It finishes even if cancelled."""
+        return await self._writes.finish(
+            self._billing.settle, user_id, allowance, amount, key=key, account=account
+        )
 
     async def give_back(
         self,
@@ -162,17 +208,43 @@ class AsyncBilling:
         amount: int | None = None,
         account: str | None = None,
     ) -> Balance:
-        """Undo a spend, or `amount` of it. It finishes even if cancelled."""
+        """Undo `amount` of a charge, or all the rest of it. It finishes even if cancelled."""
         billing = self._billing
-        return await self._charges.give_back(
+        return await self._charges.finish(
             Charge.of(account, user_id, allowance, key),
             lambda: billing.give_back(user_id, allowance, key=key, amount=amount, account=account),
         )
 
     async def top_up(
-        self, user_id: str, allowance: str, amount: int, *, key: Id, account: str | None = None
+        self,
+        user_id: str,
+        allowance: str,
+        amount: int,
+        *,
+        key: Id | None = None,
+        account: str | None = None,
     ) -> Balance:
         """Give a user `amount` of `extra`, once for a key. It finishes even if cancelled."""
         return await self._writes.finish(
             self._billing.top_up, user_id, allowance, amount, key=key, account=account
         )
+
+    async def set_limit(
+        self,
+        user_id: str,
+        allowance: str,
+        limit: int | Literal["unlimited"] | None,
+        *,
+        account: str | None = None,
+    ) -> Balance:
+        """Give a user a quota in place of their plan's. It finishes even if cancelled."""
+        return await self._writes.finish(
+            self._billing.set_limit, user_id, allowance, limit, account=account
+        )
+
+    async def _begin(
+        self, user_id: str, allowance: str, account: str | None, key: Id | None
+    ) -> tuple[Call, Charge]:
+        """Check a call's arguments, in a thread, since that may read the stack's catalog."""
+        call = await self._reads.run(self._billing._about, user_id, allowance, account, key)
+        return call, Charge.of(account, user_id, allowance, call.key)

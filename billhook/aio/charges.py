@@ -1,18 +1,18 @@
-"""Spending and giving back in tasks that can be cancelled at any `await`."""
+"""Spending, holding and giving back in tasks that can be cancelled at any `await`."""
 
 import asyncio
 import logging
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Coroutine, Generator, Hashable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from billhook.aio.threads import Pool
-from billhook.balances import Balance, Spend
-from billhook.errors import AllowanceUnavailable
-from billhook.spending import Call
+from billhook.spending.hold import Hold
 
 logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 
 class Charge(NamedTuple):
@@ -35,33 +35,36 @@ class Charges:
         self._pool = pool
         self._under_way: dict[Hashable, set[asyncio.Future[None]]] = {}
 
-    async def spend(self, charge: Charge, call: Call, amount: int, key: object) -> Spend:
+    async def take(self, charge: Charge, take: Callable[[], T], undo: Callable[[], None]) -> T:
+        """Spend or reserve. If this is cancelled after it has begun, `undo` it."""
         # A retry must not be told that it has paid by a charge that is about to be undone.
         while others := self._under_way.get((asyncio.get_running_loop(), charge)):
             await asyncio.wait(others)
         with self._holding(charge):
-            job = self._pool.start(call.spend, amount, key)
+            job = self._pool.start(take)
             try:
                 return await asyncio.wrap_future(job)
             except asyncio.CancelledError:
                 if not job.cancel():
-                    await self._pool.finish(_undo_unseen, job, charge, call)
+                    await self._pool.finish(_undo_unseen, job, charge, undo)
                 raise
 
-    async def give_back(self, charge: Charge, give_back: Callable[[], Balance]) -> Balance:
-        """Run `give_back` to its end. If a cancellation hides that it failed, log that."""
+    async def finish(self, charge: Charge, step: Callable[[], T]) -> T:
+        """Run a step to its end. If a cancellation hides that it failed, log that."""
         with self._holding(charge):
             try:
-                return await self._pool.finish(give_back)
+                return await self._pool.finish(step)
             except asyncio.CancelledError as cancelled:
                 if cancelled.__cause__:
                     _report(charge, cancelled.__cause__)
                 raise
 
-    async def undo(self, charge: Charge, call: Call, error: BaseException) -> None:
-        """Give back what `call` charged for work that ended in `error`."""
+    async def end(
+        self, charge: Charge, step: Callable[[], None], error: BaseException | None
+    ) -> None:
+        """Give back or settle, after a block that may have ended in `error`."""
         try:
-            await self.give_back(charge, lambda: call.give_back(None, charge.key, only_own=True))
+            await self.finish(charge, step)
         except Exception as failure:
             # A task that is cancelled must end as cancelled.
             if not isinstance(error, asyncio.CancelledError):
@@ -82,18 +85,31 @@ class Charges:
             done.set_result(None)
 
 
-def _undo_unseen(job: Future[Spend], charge: Charge, call: Call) -> None:
-    """Wait for a spend that has begun, and give back what it may have charged."""
-    if error := job.exception():
-        may_have_charged = isinstance(error, AllowanceUnavailable)
-    else:
-        may_have_charged = job.result().allowed and not job.result().repeated
-    if may_have_charged:
+class Reserving:
+    """What `AsyncBilling.reserve` returns. Await it, or use it with `async with`."""
+
+    def __init__(self, reserve: Callable[[], Coroutine[Any, Any, Hold]]) -> None:
+        self._reserve = reserve
+
+    def __await__(self) -> Generator[Any, None, Hold]:
+        return self._reserve().__await__()
+
+    async def __aenter__(self) -> Hold:
+        self._hold = await self
+        return self._hold
+
+    async def __aexit__(self, *failure: Any) -> None:
+        await self._hold.__aexit__(*failure)
+
+
+def _undo_unseen(job: Future[Any], charge: Charge, undo: Callable[[], None]) -> None:
+    """Wait for a call that has begun, and undo it. One that failed has undone itself."""
+    if not job.exception() and job.result():
         try:
-            call.give_back(None, charge.key, only_own=True)
+            undo()
         except Exception as failure:  # noqa: BLE001 - Nobody is left to raise it to.
             _report(charge, failure)
 
 
 def _report(charge: Charge, failure: BaseException) -> None:
-    logger.error("A cancelled call could not give back %r: %s Call give_back.", charge, failure)
+    logger.error("A cancelled call could not give back or settle %r: %s", charge, failure)

@@ -1,7 +1,9 @@
 """Running blocking calls from asyncio."""
 
 import asyncio
+import sys
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import ParamSpec, TypeVar
 
 from billhook.system.threads import Threads
@@ -24,11 +26,14 @@ class Pool(Threads):
         """Await a call to its end, however often this is cancelled, and only then be cancelled."""
         job = asyncio.wrap_future(self.start(call, *args, **kwargs))
         cancelled = None
-        while not job.done():
-            try:
-                await asyncio.wait([job])
-            except asyncio.CancelledError as error:
-                cancelled = error
+        # One of anyio's scopes, as in FastAPI, would cancel each wait at once, and the loop spin.
+        anyio = sys.modules.get("anyio")
+        with anyio.CancelScope(shield=True) if anyio else nullcontext():
+            while not job.done():
+                try:
+                    await asyncio.wait([job])
+                except asyncio.CancelledError as error:
+                    cancelled = error
         if cancelled:
             raise cancelled from job.exception()
         return job.result()

@@ -24,7 +24,9 @@ def debt_at(
     debt = carried
     for window, next_start in zip(windows, ends, strict=False):
         debt = _after(debt, window.start, 0, payments, measure)
-        debt = _after(debt, min(window.end, next_start), used[window], payments, window.share)
+        # Use beyond all that was ever billed went by an earlier catalog, or by a gift.
+        counted = int(min(used[window], payments.billed.highest(window.start, window.end)))
+        debt = _after(debt, min(window.end, next_start), counted, payments, window.share)
     return _after(debt, time, 0, payments, measure)
 
 
@@ -33,8 +35,6 @@ def _after(debt: Debt, end: int, used: int, payments: Payments, measure: Measure
     start, settled = debt.until, payments.settled
     if start >= end or settled.highest(start, end) == inf:
         return replace(debt, until=max(start, end))
-    # Use beyond all that was ever billed went by an earlier catalog, or by a gift that has ended.
-    used = int(min(used, payments.billed.highest(start, end)))
     overcredited = payments.overcredited(start, end)
     paid = ceil(settled.worth(start, end, measure) + payments.left_over(start, end))
     beyond, owed, advanced = used - paid, debt.owed, debt.advanced

@@ -103,6 +103,9 @@ class Holding:
         """The most that it may ever have given, whatever became of the money."""
         charges = (each for each in (*self._paid, *self._unpaid) if each.seats > 0)
         stretches = [self._stretch(each) for each in charges]
+        # A window that opened as a span ended was trusted with it, whatever was then renewed.
+        ended = (e for e in stretches if not (self._sequel and e.end == self._sequel.start))
+        stretches += [each._replace(start=each.end, end=each.end + 1) for each in ended]
         if self._sequel:
             end = max(self.end, self._sequel.start + 1)
             stretches.append(self._sequel._replace(end=end))
@@ -130,7 +133,8 @@ class Holding:
     @property
     def is_steady(self) -> bool:
         """Whether all that it ever gave is paid for, or soon will be."""
-        has_lost = self.credited or self._unpaid or self.funding.overcredits
+        has_changed = len({(each.start, each.end) for each in self._paid}) > 1
+        has_lost = has_changed or self.credited or self._unpaid or self.funding.overcredits
         return (
             not has_lost and self.end == FOREVER and bool(self.trusted) and self.expects_an_invoice
         )

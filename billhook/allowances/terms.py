@@ -45,6 +45,8 @@ def terms(
     if allowance.resets:
         return _User(quotas, allowance.resets, access, funding, counter, now).terms()
     # Things held can be taken back, so their limit follows the subscriptions at once.
+    if counter.limit is not None:
+        return Terms(FOR_GOOD, as_level(counter.limit), "custom")
     held = {plan: seats or 1 for plan, seats in quotas.plans.held(access).items()}
     if held.keys().isdisjoint(allowance.plans):
         return Terms(FOR_GOOD, as_level(allowance.free), "free")
@@ -68,6 +70,7 @@ class _User:
         self.quotas, self.period, self.now = quotas, period, now
         self.used = {Window.from_id(id): used for id, used in counter.used.items()}
         self.carried = counter.debt or Debt()
+        self.limit = counter.limit
         self.free = as_level(quotas.allowance.free)
         self.holdings = holdings = _holdings(access, funding, quotas, now)
         self.gifts = gifts.gifts_of(holdings, access.purchases, quotas, now)
@@ -83,7 +86,8 @@ class _User:
         run = latest_run(holdings, self.period, now)
         if run and now < run.paid_until:
             paid, level = self._paid(run, now), self.payments.due.at(now)
-            if self.gifts or not (paid.included < self.free <= level or level <= 0):
+            is_given = self.gifts or self.limit is not None
+            if is_given or not (paid.included < self.free <= level or level <= 0):
                 return paid
             # A debt, or a plan that names no quota, must not leave them less than a stranger.
             stranger = self._given(is_behind=True)._replace(owed=paid.owed, pending=paid.pending)
@@ -111,8 +115,8 @@ class _User:
             used_elsewhere=sum(self.used[each] for each in counted if each != window),
         )
         shape, level = self._closing(shape, anchor), payments.due.at(time)
-        if level == inf:
-            return shape
+        if level == inf or self.limit is not None:
+            return self._with_limit(shape)
         due = payments.due.worth(window.start, window.end, window.share, level)
         paid = ceil(payments.paid.worth(window.start, window.end, window.share, level))
         debt = self._debt_at(window.start, anchor)
@@ -142,6 +146,7 @@ class _User:
             # No invoice pays for them, so they are a trial's or were set by hand.
             included = self.quotas.level(self.features) + (included if self.gifts else 0)
         terms = Terms(window, included, reason, resets_at, pending=self._pending(window, self.now))
+        terms = terms if is_behind else self._with_limit(terms)
         if reason == "trial" and self.period == "day" and self.now >= window.start + DAY:
             # A trial is a single window, which must not leave them less than a stranger's day.
             today = window_at(self.now, "day", CALENDAR, "calendar")
@@ -151,7 +156,9 @@ class _User:
     def _unpaid_window(self, *, is_behind: bool) -> tuple[Window, Reason, int | None]:
         now, period = self.now, self.period
         rank = {"grant": 0, "lifetime": 1, "free": 2, "trial": 3}
-        gift = min(self.gifts, key=lambda each: rank[each.kind], default=None)
+        # The newest grant opens a window, so that none opens when an older one ends.
+        grants = [each for each in self.gifts if each.kind == "grant"][-1:]
+        gift = min(grants or self.gifts, key=lambda each: rank[each.kind], default=None)
         reason: Reason = gift.kind if gift else "free"
         holding = gift.holding if gift else None
         others = (each for each in self.holdings if each.is_active and not is_behind)
@@ -213,6 +220,11 @@ class _User:
             return terms
         debt = self._debt_at(kept[0].start, anchor) if window.basis == "anchor" else self.carried
         return terms._replace(closed=tuple(closed), carried=debt if debt.stands else None)
+
+    def _with_limit(self, terms: Terms) -> Terms:
+        if self.limit is None:
+            return terms
+        return terms._replace(included=as_level(self.limit), reason="custom", pending=0)
 
     def _left(self, terms: Terms) -> Level:
         return max(0, terms.included - self.used.get(terms.window, 0) - terms.used_elsewhere)

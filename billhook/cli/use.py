@@ -11,24 +11,29 @@ from billhook.formats.usage import FOR_GOOD, Counter, Receipt, ReceiptKind, Wind
 
 
 class Use(Struct, frozen=True, kw_only=True):
-    """One `spend` or `top_up`, or a total: `used` in a window, `extra_used` or `topped_up`."""
+    """One `spend`, unsettled `hold` or `top_up`, or what a user's counter has.
 
-    kind: ReceiptKind | Literal["used", "extra_used", "topped_up"]
+    That is `used` in a window, `extra_used`, `topped_up`, or their own `limit`, whose `amount` is
+    None if it is unlimited.
+    """
+
+    kind: ReceiptKind | Literal["hold", "used", "extra_used", "topped_up", "limit"]
     user_id: str | None
     allowance: str
-    amount: int
+    amount: int | None
     key: str | None = None
     at: datetime | None = None
     from_extra: int | None = None
     given_back: int | None = None
     window_start: datetime | None = None
     window_end: datetime | None = None
+    held_until: datetime | None = None
 
     @classmethod
     def of(cls, receipt: Receipt, user_id: str | None) -> Self:
         start, end = _span(receipt.window)
         return cls(
-            kind=receipt.kind,
+            kind="hold" if receipt.lease else receipt.kind,
             user_id=user_id,
             allowance=receipt.allowance,
             amount=receipt.amount,
@@ -38,13 +43,14 @@ class Use(Struct, frozen=True, kw_only=True):
             given_back=receipt.given_back,
             window_start=start,
             window_end=end,
+            held_until=as_time(receipt.held_until) if receipt.lease else None,
         )
 
 
 def totals(counter: Counter) -> Iterator[Use]:
     """Yield what a counter has summed up, which outlasts the spends that it came from."""
     user_id, allowance = counter.user_id, counter.allowance
-    for window, used in sorted(counter.used.items()):
+    for window, used in sorted(each for each in counter.used.items() if each[1]):
         start, end = _span(window)
         yield Use(
             kind="used",
@@ -60,6 +66,9 @@ def totals(counter: Counter) -> Iterator[Use]:
         )
     if counter.topped_up:
         yield Use(kind="topped_up", user_id=user_id, allowance=allowance, amount=counter.topped_up)
+    if counter.limit is not None:
+        limit = None if isinstance(counter.limit, str) else counter.limit
+        yield Use(kind="limit", user_id=user_id, allowance=allowance, amount=limit)
 
 
 def _span(window_id: str | None) -> tuple[datetime | None, datetime | None]:

@@ -24,6 +24,7 @@ MAX_AMOUNT = 10**15
 Period = Literal["day", "month", "year"]
 Amount = Annotated[int, Meta(ge=0, le=MAX_AMOUNT)]
 Credits = Annotated[int, Meta(gt=0, le=MAX_AMOUNT)]
+Percentages = tuple[Annotated[int, Meta(ge=1, le=100)], ...]
 Unlimited = Literal["unlimited"]
 
 
@@ -41,6 +42,8 @@ class Allowance(Struct, frozen=True, kw_only=True, omit_defaults=True):
     plans: dict[str, Quota] = {}
     trial: Amount | Unlimited | None = None
     """For a whole trial. None gives the plan's quota for one seat."""
+    notify_at: tuple[int, ...] = ()
+    """The percentages of `included` whose use is announced."""
     packs: dict[str, int] = {}
     packs_since: datetime | None = None
 
@@ -86,6 +89,7 @@ _ADVICE: dict[Any, str] = {
     Period | None: '"day", "month" or "year", or leave it out for a limit on things held',
     Amount | Unlimited: f'{_WHOLE.format(0)}, or "unlimited"',
     Quota: f'{_WHOLE.format(0)}, "unlimited" or {{"per_seat": 500}}',
+    Percentages: "a list of whole percentages from 1 to 100, such as [80, 100]",
     Credits: _WHOLE.format(1),
     Annotated[datetime, Meta(tz=True)] | None: 'a time with its zone, like "2027-01-31T09:00:00Z"',
     tuple[str, ...]: 'a list of prices, such as ["pro_monthly", "pro_yearly"]',
@@ -185,11 +189,13 @@ def _allowance(given: object, place: str, plan_names: Iterable[str]) -> Allowanc
         raise InvalidSetting(
             f'{place} has "trial" without "resets". A limit on things held follows the plan.'
         )
+    percentages = _value(parts.get("notify_at", ()), f"{place}.notify_at", Percentages)
     return Allowance(
         resets=_value(parts.get("resets"), f"{place}.resets", Period | None),
         free=_value(parts.get("free", 0), f"{place}.free", Amount | Unlimited),
         plans={name: _value(e, f"{place}.plans.{name}", Quota) for name, e in quotas.items()},
         trial=None if trial is None else _value(trial, f"{place}.trial", Amount | Unlimited),
+        notify_at=tuple(sorted({*percentages})),
         packs={name: _value(e, f"{place}.packs.{name}", Credits) for name, e in packs.items()},
         packs_since=_value(parts.get("packs_since"), f"{place}.packs_since", zoned),
     )
@@ -236,6 +242,8 @@ def _as_meant(value: object) -> object:
             return value.strip().lower()
         case float() if value.is_integer():
             return int(value)
+        case list():
+            return [_as_meant(each) if isinstance(each, float) else each for each in value]
         case {"per_seat": amount, **rest} if isinstance(amount, str | float):
             return {"per_seat": _as_meant(amount), **rest}
     return value

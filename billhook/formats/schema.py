@@ -66,6 +66,9 @@ PUBLISHABLE_ATTRIBUTE = "outbox"
 PUBLISHABLE = "publish"
 """The publisher takes the inserts of the Log rows whose `outbox` attribute has this value."""
 
+THRESHOLD = "threshold"
+"""The `kind` of the Usage rows whose inserts the publisher makes changes of."""
+
 CLOCK_HEADER = "x-billhook-now"
 """The local DynamoDB sends its simulated time in this, so that an app's allowances follow it."""
 

@@ -106,6 +106,8 @@ class ApiSettings(Settings, frozen=True, kw_only=True):
 
 class PublisherSettings(Settings, frozen=True, kw_only=True):
     deployment: Text
+    mode: Mode
+    log_table: Text
     bus_name: Text
 
 

@@ -14,6 +14,7 @@ from billhook.formats import catalog, settings
 from billhook.formats.deployment import Deployment, catalog_digest
 from billhook.formats.events import forwardable
 from billhook.formats.routes import subscribed_types
+from billhook.formats.schema import usage_table
 from billhook.formats.settings import AnySettings, Mode
 from billhook.functions.api.api import Api
 from billhook.functions.checkout.checkout import Checkout
@@ -114,6 +115,8 @@ class Pipeline:
         self.dlq = Queue(client("sqs"), deployment.dlq_url)
         self.publisher = Publisher(self.settings(settings.PublisherSettings), client, self._clock)
         self.stream = StreamSource(self.emulator, deployment.log_table, self.publisher)
+        usage = usage_table(deployment.state_table)
+        self.streams = [StreamSource(self.emulator, usage, self.publisher), self.stream]
         self._handlers: dict[Function, handlers.HandlerSource] = {}
         self._handled_types: dict[Function, set[str]] = {}
         self.configure(options)
@@ -176,16 +179,15 @@ class Pipeline:
         emulator = self.emulator
         queues: list[workers.Source] = [self.messages] * consumers
         queues += [self.bulk, *self._handlers.values()]
-        return workers.working(
-            [(self.stream, emulator.table_writes), *((q, emulator.queue_writes) for q in queues)]
-        )
+        streams = ((each, emulator.table_writes) for each in self.streams)
+        return workers.working([*streams, *((each, emulator.queue_writes) for each in queues)])
 
     def drain(self) -> int:
         """Work all that is ready now, and say how much. What is backing off is left to wait."""
         done = 0
         while worked := self.messages.poll() or self.bulk.poll():
             done += worked
-        later: list[workers.Source] = [self.stream, *self._handlers.values()]
+        later: list[workers.Source] = [*self.streams, *self._handlers.values()]
         for source in later:
             while worked := source.poll():
                 done += worked
@@ -227,7 +229,7 @@ class Pipeline:
 
     def _sources(self) -> list[workers.Source]:
         """In the order in which work passes through them."""
-        return [self.messages, self.bulk, self.stream, *self._handlers.values()]
+        return [self.messages, self.bulk, *self.streams, *self._handlers.values()]
 
     def _shorten_wait(self, params: dict[str, Any], **_: object) -> None:
         """Shorten a message's backoff or delay."""

@@ -34,11 +34,9 @@ def create(
 ) -> Deployment:
     dynamodb, sqs, secrets = client("dynamodb"), client("sqs"), client("secretsmanager")
     dynamodb.create_table(**_table(STATE_TABLE, schema.STATE_INDEXES))
-    dynamodb.create_table(
-        **_table(LOG_TABLE, schema.LOG_INDEXES),
-        StreamSpecification={"StreamEnabled": True, "StreamViewType": "NEW_IMAGE"},
-    )
-    dynamodb.create_table(**_table(schema.usage_table(STATE_TABLE), ()))
+    stream = {"StreamSpecification": {"StreamEnabled": True, "StreamViewType": "NEW_IMAGE"}}
+    dynamodb.create_table(**_table(LOG_TABLE, schema.LOG_INDEXES), **stream)
+    dynamodb.create_table(**_table(schema.usage_table(STATE_TABLE), ()), **stream)
     dlq_url = sqs.create_queue(QueueName="billhook-dlq")["QueueUrl"]
     redrive = {"deadLetterTargetArn": _arn(sqs, dlq_url), "maxReceiveCount": MAX_RECEIVES}
     attributes = {"RedrivePolicy": json.dumps(redrive)}

@@ -74,8 +74,9 @@ def rebuilt(
     held, dates = {each.order_id for each in row.purchases}, dict(row.customers)
     if user.predates_erasure:
         paying = {each.customer_id for each in row.subscriptions}
+        live = {id: each for id, each in row.funding.items() if each.ended_at is None}
         dates = {c: at for c, at in dates.items() if c in paying or at >= erasures.since(erasure)}
-        row = replace(row, customer_ids=tuple(dates), order_ids=())
+        row = replace(row, customer_ids=tuple(dates), order_ids=(), funding=live)
     # Otherwise `order_ids` stay: they keep the row, through which later settings find the sales.
     row = replace(row, purchases=(), order_customers={}, features_by_customer={})
     # Orders last, since each displaces its own invoice.

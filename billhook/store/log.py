@@ -104,6 +104,16 @@ class Log:
         extra = _indexed(key, timeline, change.occurred_at)
         return self.table.put_request(key, row, extra)
 
+    def record_once(self, change: Change) -> None:
+        """Put a change into the outbox by itself, unless it is there already."""
+        client, put = self.table.client, self.change_request(change, publish=True)
+        with suppress(client.exceptions.ConditionalCheckFailedException):
+            client.put_item(
+                TableName=put["TableName"],
+                Item=put["Item"],
+                ConditionExpression="attribute_not_exists(pk)",
+            )
+
     def between(
         self, kind: type[Row], since: datetime, until: datetime, type: str | None = None
     ) -> Iterator[Row]:

@@ -1,7 +1,17 @@
 """Time, passed in so that tests can stretch and skip it."""
 
+import threading
 import time
 from datetime import UTC, datetime, timedelta
+from typing import Protocol
+
+
+class Signal(Protocol):
+    """What one thread waits for, and another sets."""
+
+    def set(self) -> None: ...
+
+    def wait(self) -> object: ...
 
 
 class Clock:
@@ -10,6 +20,9 @@ class Clock:
 
     def sleep(self, seconds: float) -> None:
         time.sleep(seconds)
+
+    def signal(self) -> Signal:
+        return threading.Event()
 
 
 class MovableClock(Clock):

@@ -37,6 +37,7 @@ from billhook.models import (
 )
 from billhook.rules import access, funding, packs
 from billhook.rules.context import Policy
+from billhook.spending import Process
 from billhook.store.state import Row
 from billhook.system.clock import MovableClock
 from billhook.testing.funding import InMemoryFunding
@@ -65,6 +66,7 @@ class InMemoryBilling(Billing):
         self._own_catalog = own = own_catalog(catalog, plans) or Catalog()
         self._stack_catalog = CachedCatalog(lambda: own)
         self._usage = InMemoryUsage(lambda user: (self._user_row(user), self._credits_row(user)))
+        self._process = Process()
         self._clock: MovableClock = MovableClock()
         self._policy = Policy(
             livemode=False,
@@ -104,11 +106,11 @@ class InMemoryBilling(Billing):
         self._version += 1
         self._features[Key("customer", account, customer_id)] = tuple(sorted(_names(features)))
 
-    def advance(self, *, days: float = 0, hours: float = 0) -> None:
-        """Move time on for allowances, so that they reset. The records stay as they are."""
-        if timedelta(days=days, hours=hours) < timedelta():
+    def advance(self, *, days: float = 0, hours: float = 0, minutes: float = 0) -> None:
+        """Move time on for allowances, so that they reset and holds end. The records stay."""
+        if (span := timedelta(days=days, hours=hours, minutes=minutes)) < timedelta():
             raise ValueError("Time moves only forwards.")
-        self._clock.skipped += timedelta(days=days, hours=hours)
+        self._clock.skipped += span
 
     def _get(self, key: Key, kind: type[Row]) -> Row | None:
         found: StateRow | None = self._records.get(key)

@@ -1,5 +1,6 @@
 """Changes as EventBridge delivers them, each true to what it holds."""
 
+import itertools
 import uuid
 from datetime import timedelta
 from typing import Any, NamedTuple
@@ -8,11 +9,13 @@ import msgspec
 from msgspec.structs import replace
 
 from billhook import changes
+from billhook.balances import Balance
 from billhook.formats.revisions import REVISION
 from billhook.formats.rows import SubscriptionRow, recast
 from billhook.formats.schema import CHANGE_SOURCE
 from billhook.models import Access, Invoice, Order, SubscriptionSummary
 from billhook.plans import Plans
+from billhook.rules import thresholds
 from billhook.rules.context import ONLY_ONCE, change_id
 from billhook.rules.lifecycle import fact_of
 from billhook.rules.subscriptions import changed_fields
@@ -43,6 +46,7 @@ CAUSES = {
     "refund.succeeded": "refund.created",
     "dispute.opened": "charge.dispute.created",
     "dispute.closed": "charge.dispute.closed",
+    "allowance.threshold": "billhook.spend",
 }
 """The usual event behind a change, where it has another name than the change."""
 
@@ -58,6 +62,7 @@ INVOICES: dict[str, Fields] = {
         "next_payment_attempt": None,
     },
 }
+_windows = itertools.count()
 
 
 class Content(NamedTuple):
@@ -81,7 +86,8 @@ def sample_change(type: str, **fields: Any) -> dict[str, Any]:
             f"{type!r} is no change. They are {', '.join(changes.CHANGE_TYPES)}, stripe.*."
         )
     event_type = CAUSES.get(type, type.removeprefix(changes.FORWARDED_PREFIX))
-    cause = changes.Cause(source="webhook", event_id=samples.new_id("evt"), event_type=event_type)
+    source = "spend" if kind is changes.AllowanceChange else "webhook"
+    cause = changes.Cause(source=source, event_id=samples.new_id("evt"), event_type=event_type)
     given: Fields = {"cause": cause, "account": None} | fields
     subject, fact, content = _content(type, given)
     envelope: Fields = {
@@ -119,6 +125,8 @@ def _content(type: str, given: Fields) -> Content:
             return _access(noun, flip == "granted", given, owners)
         case ["user", "changed"]:
             return _access("user", True, given, owners)
+        case ["allowance", "threshold"]:
+            return _threshold(given, own)
         case ["subscription", "changed"]:
             return _subscription(given, own)
         case ["subscription", "trial_ending"]:
@@ -270,3 +278,16 @@ def _row(subscription: SubscriptionSummary) -> SubscriptionRow:
 
 def _owners(record: SubscriptionSummary | Order | Invoice) -> Fields:
     return {"customer_id": record.customer_id, "user_id": record.user_id}
+
+
+def _threshold(given: Fields, own: Fields) -> Content:
+    percent, allowance = given.get("percent", 80), given.get("allowance", "credits")
+    # Each sample has a window of its own, as other samples have an id.
+    starts_at = NOW + timedelta(seconds=next(_windows))
+    window = {"starts_at": starts_at, "resets_at": starts_at + timedelta(days=31)}
+    used: Fields = {"used": 10 * percent, "remaining": 1000 - 10 * percent, **window}
+    balance = Balance(included=1000, extra=0, reason="plan", paid=1000, **used)
+    fields = {"user_id": samples.USER, "customer_id": None, "version": 1} | own
+    about = {"allowance": allowance, "percent": percent, "balance": given.get("balance", balance)}
+    fact = thresholds.fact_of(allowance, percent, about["balance"])
+    return Content(f"user:{fields['user_id']}", fact, fields | about)

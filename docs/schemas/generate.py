@@ -19,6 +19,7 @@ MODELS = {
     "invoice-change": changes.InvoiceChange,
     "refund-change": changes.RefundChange,
     "dispute-change": changes.DisputeChange,
+    "allowance-change": changes.AllowanceChange,
     "forwarded-event": changes.ForwardedEvent,
 }
 

@@ -34,6 +34,7 @@ STATUSES: dict[type[Exception], int] = {
     errors.AlreadyOwned: 409,
     errors.CannotChange: 409,
     RequestTooLarge: 413,
+    errors.TooManyHolds: 429,
     errors.InvalidSetting: UNAVAILABLE,
     # What `Billing` and `Seller` raise for an argument that cannot work.
     ValueError: 400,

@@ -114,3 +114,22 @@ class Worker(Clock):
 
     def sleep(self, seconds: float) -> None:
         self.pause("asleep", seconds)
+
+    def signal(self) -> "Wakeup":
+        return Wakeup(self)
+
+
+class Wakeup:
+    """Keeps a worker paused until another sets it."""
+
+    def __init__(self, worker: Worker) -> None:
+        self._worker, self._is_set = worker, False
+
+    def set(self) -> None:
+        self._is_set = True
+        if self._worker.place == "waiting":
+            self._worker.due = self._worker.scheduler.now
+
+    def wait(self) -> None:
+        if not self._is_set:
+            self._worker.pause("waiting", float("inf"))

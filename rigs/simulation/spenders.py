@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from billhook.errors import AllowanceUnavailable
 from billhook.formats.catalog import load
+from billhook.spending import Process
 from rigs.simulation.pipeline import Pipeline
 from rigs.simulation.scheduler import Worker
 
@@ -20,11 +21,15 @@ class Answer(NamedTuple):
 
 
 class Spenders(Pipeline):
-    """A user with `included` runs, and the app's requests for them."""
+    """A user with `included` runs, and the app's requests for them.
 
-    def __init__(self, included: int, *, seed: int = 0) -> None:
+    The requests go in turn to this many `servers`. With None, each has a process of its own.
+    """
+
+    def __init__(self, included: int, *, seed: int = 0, servers: int | None = None) -> None:
         random.seed(seed)
         super().__init__()
+        self._servers = [Process() for _ in range(servers or 0)]
         self.network.transaction_seconds = TRANSACTION_SECONDS
         self.catalog = load({"allowances": {"runs": {"resets": "month", "free": included}}})
 
@@ -45,9 +50,11 @@ class Spenders(Pipeline):
         return self.billing(Worker(self.scheduler), self.catalog).balance("user", "runs").used
 
     def _request(self, worker: Worker, key: int, answers: list[Answer]) -> None:
-        began_at = self.scheduler.now
+        began_at, billing = self.scheduler.now, self.billing(worker, self.catalog)
+        if self._servers:
+            billing._process = self._servers[key % len(self._servers)]
         try:
-            allowed = bool(self.billing(worker, self.catalog).spend("user", "runs", key=key))
+            allowed = bool(billing.spend("user", "runs", key=key))
         except AllowanceUnavailable:
             allowed = None
         answers.append(Answer(allowed, self.scheduler.now - began_at))

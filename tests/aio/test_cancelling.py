@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+import time
 
 import anyio
 import pytest
@@ -183,10 +184,11 @@ async def test_a_spend_that_is_still_queued_is_cancelled_at_once_and_never_made(
     billing, gate, used
 ):
     holds = [gate.hold("BatchGetItem", fails=True) for _ in range(THREADS)]
-    ahead = asyncio.gather(*(by_spend(billing, n) for n in range(THREADS)), return_exceptions=True)
+    others = (billing.spend(f"other {n}", "runs") for n in range(THREADS))
+    ahead = asyncio.gather(*others, return_exceptions=True)
     await holds[-1].reached()
     queued = asyncio.create_task(by_spend(billing))
-    await asyncio.sleep(0)
+    await asyncio.sleep(0.05)
     queued.cancel()
 
     assert await ends_cancelled(queued)
@@ -224,7 +226,7 @@ async def test_without_a_cancellation_errors_are_those_of_billing(billing, gate,
             pytest.fail("The work began.")
     assert refused.value.remaining == 100
     with pytest.raises(InvalidUse, match="The key must be"):
-        await by_spend(billing, key=None)
+        await by_spend(billing, key=" ")
 
     gate.hold().release()
     gate.hold(fails=True).release()
@@ -250,3 +252,36 @@ async def test_whenever_tasks_are_cancelled_the_keys_that_were_answered_are_thos
 
     assert [task.exception() for task in tasks if not task.cancelled() and task.exception()] == []
     assert used() == 5 * len(answered) > 0
+
+
+async def test_a_call_that_anyio_cancels_waits_idle_for_its_thread(billing, gate, used):
+    hold, loop = gate.hold(), asyncio.get_running_loop()
+    loop.call_later(0.5, hold.release)
+    began = time.thread_time()
+    with anyio.move_on_after(0.1):
+        await by_spend(billing)
+    assert (time.thread_time() - began < 0.1, used()) == (True, 0)
+
+
+async def test_a_cancelled_reserve_leaves_no_hold(billing, gate):
+    async def reserve():
+        await billing.reserve("u_1", "runs", 5)
+
+    hold, task = gate.hold(is_applied=True), asyncio.create_task(reserve())
+    await cancel_at(hold, task)
+
+    assert await ends_cancelled(task)
+    assert (await billing.balance("u_1", "runs")).remaining == 100
+
+
+@pytest.mark.parametrize("is_awaited_first", [False, True])
+async def test_a_stream_that_anyio_cancels_is_charged_what_it_used(billing, is_awaited_first):
+    reserving = billing.reserve("u_1", "runs", 50)
+    with anyio.CancelScope() as scope:
+        async with await reserving if is_awaited_first else reserving as hold:
+            hold.used += 7
+            scope.cancel()
+            await asyncio.sleep(60)
+
+    assert (scope.cancelled_caught, hold.settlement.charged) == (True, 7)
+    assert (await billing.balance("u_1", "runs")).remaining == 93

@@ -11,6 +11,7 @@ import pytest
 import stripe
 
 from billhook import AlreadyOwned, AsyncBilling, AsyncSeller, Billing, Seller
+from billhook.aio.charges import Reserving
 from billhook.testing import InMemoryBilling, sample_subscription
 
 TWINS = {Billing: AsyncBilling, Seller: AsyncSeller}
@@ -39,7 +40,9 @@ def test_a_twin_has_the_same_signature_and_is_awaited(kind, name):
         assert inspect.signature(twin.fget) == inspect.signature(sync.fget)
         return
     wanted = inspect.signature(sync)
-    if get_origin(wanted.return_annotation) is Iterator:
+    if name == "reserve":
+        wanted = wanted.replace(return_annotation=Reserving)
+    elif get_origin(wanted.return_annotation) is Iterator:
         wanted = wanted.replace(return_annotation=AsyncIterator[get_args(wanted.return_annotation)])
         assert inspect.isasyncgenfunction(twin.__wrapped__)
     else:
@@ -47,7 +50,7 @@ def test_a_twin_has_the_same_signature_and_is_awaited(kind, name):
     assert inspect.signature(twin) == wanted
 
 
-@members("plans", "packs", "spend", "spending")
+@members("plans", "packs", "spend", "spending", "reserve")
 async def test_a_twin_passes_on_every_argument_in_another_thread(kind, name):
     spy = create_autospec(kind, instance=True)
     getattr(spy, name).side_effect = lambda *_, **__: threading.current_thread()

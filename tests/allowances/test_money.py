@@ -397,6 +397,15 @@ def test_a_grant_resets_as_if_paid_for_the_seats_that_were_granted(user):
     assert user.spend_all() == 1500
 
 
+def test_the_end_of_one_grant_does_not_give_another_again(user):
+    user.grant("pro", 1, days=7)
+    user.go_to(1)
+    user.grant("team", 2, days=20)
+    assert user.spend_all() == 2000
+    user.go_to(8)
+    assert user.left == 0
+
+
 def test_a_grant_is_not_given_again_by_each_window_that_a_payment_opens(user):
     user.grant("team", 10, days=30)
     spent = user.spend_all()
@@ -478,6 +487,20 @@ def test_the_grace_of_a_renewal_is_given_once_and_costs_a_payer_nothing(user):
     assert (paid, on_trust) == ([1000] * 3, [1000, FREE, FREE])
 
 
+def test_a_downgrade_at_the_periods_end_does_not_repeat_the_grace(user):
+    user.subscribe("team", 100)
+    on_trust = []
+    for day in (30, 91):
+        user.account.portal_change(user.latest, "team", 1, at_period_end=True)
+        user.spend_all()
+        user.go_to(day, work=False)
+        on_trust.append(user.spend_all())
+        user.go_to(day + 31)
+        user.account.portal_change(user.latest, "team", 100)
+        user.work()
+    assert on_trust == [50_000, about(500)]
+
+
 def test_a_debit_under_way_can_be_spent_and_one_that_bounces_is_trusted_once(user):
     spent = []
     for day in (0, 10, 20):
@@ -501,6 +524,21 @@ def test_a_lost_dispute_stops_a_yearly_plans_credits_until_it_is_won(user):
         user.account.update_dispute(dispute, status)
         user.work()
         assert user.left == left
+
+
+def test_news_of_a_period_long_past_still_counts(user):
+    user.subscribe()
+    user.spend_all()
+    user.go_to(30)
+    user.spend_all()
+    dispute = user.account.dispute(user.invoices("paid")[0]["id"])
+    user.account.update_dispute(dispute, "lost")
+    user.work()
+    user.go_to(61, work=False)
+    assert user.left == FREE
+    user.account.update_dispute(dispute, "won")
+    user.work_all_but_invoices()
+    assert user.left == 1000
 
 
 @pytest.mark.parametrize("behavior", ["void", "mark_uncollectible", "keep_as_draft"])

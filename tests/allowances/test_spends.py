@@ -4,6 +4,8 @@ import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import timedelta
+from functools import partial
+from types import SimpleNamespace
 
 import boto3
 import pytest
@@ -78,8 +80,8 @@ def test_giving_back_counts_once_and_goes_first_to_extra(billing):
     billing.spend("u_1", "generations", 25, key="k")
     with pytest.raises(InvalidUse, match="this key spent 25"):
         billing.give_back("u_1", "generations", key="k", amount=26)
-    for amount in (7, 7, None):
-        after = billing.give_back("u_1", "generations", key="k", amount=amount)
+    for _ in range(2):
+        after = billing.give_back("u_1", "generations", key="k", amount=7)
         assert (after.used, after.extra, after.remaining) == (18, 10, 12)
     assert billing.spend("u_1", "generations", 25, key="k").repeated
     assert billing.give_back("u_1", "generations", key="never used") == after
@@ -125,7 +127,7 @@ def test_a_limit_counts_things_held_and_a_gift_raises_it(billing):
         ({"allowance": "generation"}, "no allowance 'generation'. It has 'generations', 'proj"),
         ({"allowance": None}, "no allowance None"),
         *(({"amount": each}, "whole number") for each in (0, -1, 1.5, "2", True, 10**5000)),
-        *(({"key": each}, "The key") for each in (None, " ", "k" * 501, "\ud800", object(), True)),
+        *(({"key": each}, "The key") for each in (" ", "k" * 501, "\ud800", object(), True)),
         ({"user_id": " "}, "A user's id"),
     ],
     ids=lambda each: each if isinstance(each, str) else "",
@@ -201,3 +203,89 @@ def test_a_spend_under_way_leaves_an_erased_id_no_debt(shop, has_spent):
     with once_at(shop.billing, "before-call.dynamodb.TransactWriteItems", shop.erase):
         assert not shop.spend(100)
     assert (shop.balance().used, shop.balance().extra) == (0, 0)
+
+
+@pytest.mark.parametrize("rest", [None, 7, 10])
+def test_the_rest_can_be_given_back_after_a_part(billing, rest):
+    billing.spend("u_1", "generations", 10, key="k")
+    billing.spend("u_1", "generations", 4)
+    for amount in (3, 3, rest, rest):
+        billing.give_back("u_1", "generations", key="k", amount=amount)
+    assert left(billing) == 16
+
+
+def test_a_give_back_returns_the_pack_credits_that_later_spends_took(billing):
+    billing.top_up("u_1", "generations", 10)
+    billing.spend("u_1", "generations", 20, key="first")
+    billing.spend("u_1", "generations", 6, key="second")
+    after = billing.give_back("u_1", "generations", key="first")
+    assert (after.used, after.extra) == (6, 10)
+    after = billing.give_back("u_1", "generations", key="second")
+    assert (after.used, after.extra) == (0, 10)
+
+
+def test_without_a_key_each_call_is_charged_and_a_limit_asks_for_one(billing):
+    for _ in range(10):
+        with billing.spending("u_1", "generations") as spend:
+            assert not spend.repeated
+    assert left(billing) == 10
+    with pytest.raises(InvalidUse, match="Pass the thing's id"):
+        billing.spend("u_1", "projects")
+    with pytest.raises(InvalidUse, match="The key must be"):
+        billing.give_back("u_1", "generations", key=None)
+
+
+@pytest.mark.parametrize("clicks", [1, 20])
+def test_work_that_a_double_click_has_done_stays_charged_when_the_first_fails(billing, clicks):
+    def first():
+        with billing.spending("u_1", "projects", key="p"):
+            for _ in range(clicks):
+                with billing.spending("u_1", "projects", key="p") as again:
+                    assert again.repeated
+            raise RuntimeError
+
+    with pytest.raises(RuntimeError):
+        first()
+    assert left(billing, "projects") == 2
+
+
+def test_a_double_click_of_which_both_fail_is_not_charged(billing):
+    with (
+        pytest.raises(RuntimeError),
+        billing.spending("u_1", "generations", 5, key="k"),
+        billing.spending("u_1", "generations", 5, key="k"),
+    ):
+        raise RuntimeError
+    assert left(billing) == 20
+
+
+@pytest.mark.parametrize("stays_down", [False, True])
+def test_after_a_lost_reply_a_retry_whose_work_fails_is_not_charged(shop, stays_down):
+    def lose(**_):
+        raise ReadTimeoutError(endpoint_url="http://127.0.0.1")
+
+    def go_down():
+        if stays_down:
+            events.register("before-call.dynamodb", lose)
+        lose()
+
+    events = shop.billing._table.client.meta.events
+    with (
+        once_at(shop.billing, "after-call.dynamodb.TransactWriteItems", go_down),
+        pytest.raises(AllowanceUnavailable),
+    ):
+        shop.spend(5, key="k")
+    if stays_down:
+        events.unregister("before-call.dynamodb", lose)
+    retrying = shop.billing if stays_down else shop.new_billing()
+    with pytest.raises(RuntimeError), retrying.spending("u_1", "generations", 5, key="k"):
+        raise RuntimeError
+    assert left(shop.billing) == 20
+
+
+@pytest.mark.parametrize("id", [SimpleNamespace(id=1), True, 1.0, b"u_1", ("u_1",)])
+def test_a_user_object_in_place_of_its_id_is_refused(catalog, id):
+    billing = InMemoryBilling(catalog=catalog)
+    for call in (billing.user, partial(billing.spend, allowance="generations")):
+        with pytest.raises(TypeError, match="must be a str, an int or a UUID"):
+            call(id)

@@ -60,7 +60,7 @@ def test_distinct_plans_add_up_and_seats_multiply(catalog):
     assert billing.spend("u_42", "projects", 10**9, key="k").remaining is None
     assert billing.balance("u_42", "projects").to_dict() == {
         **{"included": None, "used": 10**9, "extra": 0, "remaining": None, "resets_at": None},
-        **{"reason": "plan", "starts_at": None, "paid": 0, "pending": 0, "owed": 0},
+        **{"reason": "plan", "starts_at": None, "paid": 0, "pending": 0, "owed": 0, "held": 0},
     }
 
 

@@ -61,7 +61,7 @@ def test_explain_shows_plans_balances_and_recent_use(local, spender):
     assert (story["plans"], story["prices_in_no_plan"]) == (["pro"], [])
     balance = story["balances"]["generations"]
     assert balance.pop("resets_at") == story["subscriptions"][0]["items"][0]["current_period_end"]
-    assert balance == {"included": 10, "used": 10, "extra": 55, "remaining": 55}
+    assert balance.items() >= {"included": 10, "used": 10, "extra": 55, "remaining": 55}.items()
     assert [(e["kind"], e["key"], e["amount"], e["given_back"]) for e in story["use"]] == [
         ("spend", "req-1", 15, 3),
         ("top_up", "ticket-12", 7, 0),
@@ -71,6 +71,24 @@ def test_explain_shows_plans_balances_and_recent_use(local, spender):
     assert {"Plans: pro", "=[bold]projects unlimited 0 0 unlimited -"} <= set(words(ran.out))
     assert "top_up generations 7 - ticket-12" in " ".join(words(ran.out))
     assert "req-1" not in ran.out
+
+
+def test_explain_and_export_show_why_a_balance_is_what_it_is(local, spender, billing):
+    billing.reserve("u_1", "generations", 4, key="job")
+    said = " ".join(local("explain", "u_1").out.split())
+    assert "generations comes from their plan, in the window from 20" in said
+    assert "Paid invoices buy 10 in it. 4 are on hold." in said
+    assert "hold (until" in said
+
+    billing.set_limit("u_1", "generations", 99)
+    assert "a limit that was set for them" in " ".join(local("explain", "u_1").out.split())
+    lines = local("export", "use", "--json").out.splitlines()
+    rows = {each["kind"]: each for each in map(json.loads, lines)}
+    assert (rows["limit"]["amount"], rows["hold"]["amount"], rows["hold"]["user_id"]) == (
+        99,
+        4,
+        "u_1",
+    )
 
 
 def test_explain_knows_a_user_who_never_paid_and_shows_their_keys_as_text(local, billing):

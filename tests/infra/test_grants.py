@@ -45,6 +45,8 @@ ROLES = {
     "Publisher": {
         "*": {"dynamodb:ListStreams"},
         "<Log.StreamArn>": actions("dynamodb", "DescribeStream GetRecords GetShardIterator"),
+        "<Usage.StreamArn>": actions("dynamodb", "DescribeStream GetRecords GetShardIterator"),
+        "<Log>": {"dynamodb:PutItem"},
         "<Unpublished>": actions("sqs", "SendMessage GetQueueAttributes GetQueueUrl"),
         "<Bus>": {"events:PutEvents"},
     },

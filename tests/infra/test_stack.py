@@ -125,16 +125,23 @@ def test_the_live_consumers_together_keep_to_the_read_rate(prod, dev):
         assert "ReservedConcurrentExecutions" not in json.dumps(template.document)
 
 
-def test_the_publisher_gets_every_new_change_and_drops_none_unnoticed(prod):
-    mapping = prod.one("Lambda::EventSourceMapping", "Publisher")
+@pytest.mark.parametrize(
+    ("table", "attribute", "value"), [("Log", "outbox", "publish"), ("Usage", "kind", "threshold")]
+)
+def test_the_publisher_gets_every_new_change_and_drops_none_unnoticed(
+    prod, table, attribute, value
+):
+    mappings = prod.all("Lambda::EventSourceMapping").values()
+    [mapping] = (
+        each for each in mappings if flat(each["EventSourceArn"]) == f"<{table}.StreamArn>"
+    )
     [only] = mapping["FilterCriteria"]["Filters"]
     assert json.loads(only["Pattern"]) == {
         "eventName": ["INSERT"],
-        "dynamodb": {"NewImage": {"outbox": {"S": ["publish"]}}},
+        "dynamodb": {"NewImage": {attribute: {"S": [value]}}},
     }
-    assert flat(mapping["EventSourceArn"]) == "<Log.StreamArn>"
     assert (
-        prod.all("DynamoDB::Table")["Log"]["StreamSpecification"]["StreamViewType"] == "NEW_IMAGE"
+        prod.all("DynamoDB::Table")[table]["StreamSpecification"]["StreamViewType"] == "NEW_IMAGE"
     )
     assert mapping["StartingPosition"] == "TRIM_HORIZON"
     assert mapping["FunctionResponseTypes"] == ["ReportBatchItemFailures"]

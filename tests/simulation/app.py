@@ -2,8 +2,10 @@
 
 from functools import partial
 from math import inf
+from types import SimpleNamespace
 
 from billhook.errors import AllowanceUnavailable, InvalidUse
+from billhook.spending.meter import Meter
 from rigs.simulation.scheduler import Worker
 from tests.simulation.books import Books, Call
 from tests.simulation.catalogs import ALLOWANCES, loaded
@@ -118,18 +120,14 @@ def _answer(billing, account, call):
 
 def _note_terms(billing, call):
     """Have each read of a call leave its window and quota in `call.terms`."""
-    begin = billing._about
+    store = billing._usage
 
-    def begin_noted(*arguments):
-        begun = begin(*arguments)
-        position_in = begun._position
+    def read(user, allowance, receipts):
+        rows = store.read(user, allowance, receipts)
+        terms = (
+            Meter(store, loaded(call.edition), billing._clock, user, allowance).ledger(rows).terms
+        )
+        call.terms.add(Terms(tuple(terms.window), terms.included - terms.used_elsewhere))
+        return rows
 
-        def noted(read):
-            terms = (position := position_in(read)).terms
-            call.terms.add(Terms(tuple(terms.window), terms.included - terms.used_elsewhere))
-            return position
-
-        begun._position = noted
-        return begun
-
-    billing._about = begin_noted
+    billing._usage = SimpleNamespace(read=read, write=store.write)

@@ -33,8 +33,8 @@ class Charge(NamedTuple):
     key: str
     amount: int
     window: tuple | None
-    from_extra: int
-    is_partly_back: bool = False
+    parts: frozenset[int] = frozenset()
+    """The amounts that were given back."""
 
 
 class Page(NamedTuple):
@@ -43,14 +43,15 @@ class Page(NamedTuple):
     used: frozenset[tuple[tuple | None, int]] = frozenset()
     extra: int = 0
     """Gifts, less what was taken from them and from packs."""
+    borrowed: frozenset[tuple[tuple | None, int]] = frozenset()
+    """What each window has taken of those."""
     charges: frozenset[Charge] = frozenset()
     gifts: frozenset[str] = frozenset()
 
     def adding(self, window, used, extra, **fields):
-        counts = dict(self.used)
-        counts[window] = counts.get(window, 0) + used
-        kept = frozenset(each for each in counts.items() if each[1])
-        return self._replace(used=kept, extra=self.extra + extra, **fields)
+        borrowed = _plus(self.borrowed, window, -extra) if window else self.borrowed
+        used = _plus(self.used, window, used)
+        return self._replace(used=used, extra=self.extra + extra, borrowed=borrowed, **fields)
 
     def left(self, terms):
         """What is left of the included amount, and of the extra."""
@@ -86,6 +87,10 @@ class Books:
             outcomes = self._outcomes(call)
             call.expected = {answer for answer, _ in outcomes}
             self._states = {state for each, state in outcomes if call.answer in (each, NO_ANSWER)}
+            if (call.verb, call.answer) == ("spend", NO_ANSWER):
+                # It tries to give back what it may have charged.
+                charged = (state for each, state in outcomes if each == "charged")
+                self._states |= {(_undone(page, call), entered) for page, entered in charged}
         self._under_way.remove(call)
         return is_judged and bool(call.expected) and call.answer != NO_ANSWER
 
@@ -147,21 +152,34 @@ def _spend(page, call, all_terms):
             yield page, "refused"
             continue
         used = min(call.amount, included)
-        charges = page.charges | {Charge(call.key, call.amount, terms.window, call.amount - used)}
+        charges = page.charges | {Charge(call.key, call.amount, terms.window)}
         yield page.adding(terms.window, used, used - call.amount, charges=charges), "charged"
 
 
 def _give_back(page, call, _):
     charge = _charge_of(page, call)
-    if not charge or charge.is_partly_back:
-        yield page, "done"
-    elif (amount := call.amount or charge.amount) > charge.amount:
+    if charge and (call.amount or 0) > charge.amount:
         yield page, "invalid"
     else:
-        charges = page.charges - {charge}
-        charges |= {charge._replace(is_partly_back=True)} if amount < charge.amount else set()
-        to_extra = min(amount, charge.from_extra)
-        yield page.adding(charge.window, to_extra - amount, to_extra, charges=charges), "done"
+        yield _undone(page, call, call.amount), "done"
+
+
+def _undone(page, call, part=None):
+    """Nothing of a pack stays used in a window that has included credits left."""
+    charge = _charge_of(page, call)
+    if not charge or part in charge.parts:
+        return page
+    left = charge.amount - sum(charge.parts)
+    amount, charges = min(part or left, left), page.charges - {charge}
+    charges |= {charge._replace(parts=charge.parts | {amount})} if amount < left else set()
+    to_extra = min(amount, dict(page.borrowed).get(charge.window, 0))
+    return page.adding(charge.window, to_extra - amount, to_extra, charges=charges)
+
+
+def _plus(counts, window, amount):
+    counts = dict(counts)
+    counts[window] = counts.get(window, 0) + amount
+    return frozenset(each for each in counts.items() if each[1])
 
 
 def _top_up(page, call, _):

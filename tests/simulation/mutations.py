@@ -6,20 +6,21 @@ passes it the real one first.
 
 import itertools
 from contextlib import ExitStack, contextmanager, suppress
+from copy import copy
 from dataclasses import replace
-from math import ceil
+from math import ceil, inf
 from unittest.mock import patch
 
-from botocore.exceptions import BotoCoreError, ClientError
 from msgspec.structs import replace as with_fields
 
-from billhook.allowances import ledger
+from billhook.allowances import spends
+from billhook.allowances.ledger import Ledger
 from billhook.balances import Spend
 from billhook.bulk import copies
 from billhook.bulk.runner import CopyingRunner
 from billhook.errors import Contention
 from billhook.formats.rows import LONG_AGO, AnnouncedChanges, OrderRow
-from billhook.formats.usage import Entry
+from billhook.formats.usage import Counter, Entry
 from billhook.functions.reconciler.review import Review
 from billhook.models import Subscription
 from billhook.rules import (
@@ -38,7 +39,7 @@ from billhook.rules import (
     subscribers,
     subscriptions,
 )
-from billhook.spending import Call
+from billhook.spending.meter import Meter
 from billhook.store import state, usage
 from billhook.store.accounts import Accounts
 from billhook.store.usage import Usage
@@ -374,51 +375,60 @@ def tell_a_payer_that_their_grant_ends(wrap):
 def check_the_balance_and_then_count(wrap):
     @wrap(usage, "_update")
     def _(real, counter, entry):
-        return real(counter, entry._replace(used_limit=None, extra_limit=None))
+        return real(counter, entry._replace(slack=inf))
 
 
 def refuse_a_spend_that_meets_another(wrap):
-    @wrap(Call, "spend")
-    def _(real, self, amount, key):
-        self._retrying = lambda once: once()
+    @wrap(Meter, "_retrying")
+    def _(real, self, once):
         try:
-            return real(self, amount, key)
-        except (Contention, BotoCoreError, ClientError):
-            return Spend(allowed=False, remaining=0)
+            return once()
+        except Contention:
+            answers = real(self, once)
+            refusal = Spend(allowed=False, remaining=0)
+            return (
+                [refusal]
+                if isinstance(answers, list) and isinstance(answers[0], Spend)
+                else answers
+            )
 
 
 def look_for_the_key_and_then_charge(wrap):
     @wrap(usage, "_as_read")
-    def _(real, receipt):
-        return {}
+    def _(real, row):
+        return real(row) if isinstance(row, Counter) else {}
 
 
 def count_without_a_request_token(wrap):
     """As an `UpdateItem` does, which botocore sends again after a timeout."""
 
     @wrap(Usage, "write")
-    def _(real, self, user, read, entry, after):
-        if not (read.counter.id and entry.receipt and entry.used > 0):
-            return real(self, user, read, entry, after)
-        key, count = usage._counter_key(user, after.allowance), usage._update(read.counter, entry)
-        with suppress(self._client.exceptions.ConditionalCheckFailedException):
-            self._client.update_item(TableName=self.name, Key=key, **count)
-            entry = Entry(entry.receipt)
-        return real(self, user, read, entry, after)
+    def _(real, self, user, read, entry):
+        before = read.counter
+        if before.version and entry.slack is not None and entry.counter.taken > before.taken:
+            key = usage._counter_key(user, before.allowance)
+            with suppress(self._client.exceptions.ConditionalCheckFailedException):
+                self._client.update_item(
+                    TableName=self.name, Key=key, **usage._update(before, entry)
+                )
+                entry = Entry(before, entry.receipts)
+        return real(self, user, read, entry)
 
 
 def spend_packs_first(wrap):
-    @wrap(ledger, "spend")
-    def _(real, position, receipt):
-        if position.is_limit or ledger.balance(position).extra < receipt.amount:
-            return real(position, receipt)
-        return real(position._replace(terms=position.terms._replace(included=0)), receipt)
+    @wrap(Ledger, "take")
+    def _(real, self, amount):
+        if not self.is_limit and self.extra >= amount:
+            self = copy(self)
+            self.terms = self.terms._replace(included=0)
+        return real(self, amount)
 
 
 def give_back_as_often_as_asked(wrap):
-    @wrap(ledger, "give_back")
-    def _(real, counter, receipt, amount, now):
-        return real(counter, receipt, amount, now)._replace(receipt=receipt)
+    @wrap(spends, "give_back")
+    def _(real, amount, ledger, receipt):
+        decision = real(amount, ledger, receipt)
+        return decision._replace(entry=decision.entry and decision.entry._replace(receipts=()))
 
 
 def take_a_pack_back_only_if_all_is_refunded(wrap):

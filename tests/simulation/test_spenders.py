@@ -19,3 +19,14 @@ def test_fifty_spends_at_once_all_get_an_answer_and_take_what_is_left(included, 
     )
     assert world.used() == allowed
     assert world.dynamodb.conflicts >= 49
+
+
+def test_two_servers_answer_400_spends_a_second_within_a_second():
+    world = Spenders(1000, servers=2)
+
+    answers = world.spend([number / 400 for number in range(1200)])
+
+    assert Counter(each.allowed for each in answers) == Counter({True: 1000, False: 200})
+    assert world.used() == 1000
+    assert max(each.seconds for each in answers) < 1
+    assert world.network.calls["transact_write_items"] < 1200 / 4

@@ -64,6 +64,9 @@ def sell(hook):
     made.failed = play(account.checkout(reference="u_lifetime", payment_status="unpaid"))
     play(account.settle_checkout(made.failed, paid=False))
     made.theirs = subscribe("u_team", "basic", hook.stripe.connected("acct_1"))
+    runs = {"allowances": {"runs": {"resets": "month", "free": 10, "notify_at": [80]}}}
+    session = hook.pipeline.emulator.session
+    Billing(hook.deployment.state_table, session=session, catalog=runs).spend("u_team", "runs", 8)
     return made
 
 
@@ -183,6 +186,8 @@ def test_a_sample_of_a_real_changes_records_is_that_change(shop):
             names += ["access", "version", "user_id", "customer_id"]
         elif real.type.startswith("subscription."):
             names += ["before", "after", "version"]
+        elif real.type.startswith("allowance."):
+            names += ["allowance", "percent", "balance", "version", "user_id"]
         elif real.type.startswith("invoice."):
             names += ["subscription_status"]
         given = {name: getattr(real, name) for name in names if hasattr(real, name)}

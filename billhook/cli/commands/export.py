@@ -18,6 +18,7 @@ from billhook.cli.target import NO_FLAGS, Common, Target, find
 from billhook.cli.typed import Account
 from billhook.cli.use import Use, totals
 from billhook.formats.rows import ROW_KINDS, UserRow
+from billhook.formats.usage import Counter
 from billhook.models import Invoice, Item, Order, Subscription
 
 Exported = Subscription | Order | Invoice
@@ -53,8 +54,9 @@ def export(
 
     `users` has each user's active, plan, plans and version, as `user.changed` gives them.
 
-    `use` has a row for each spend and top_up whose key is still kept, and rows with each user's
-    totals: used in a window, extra_used and topped_up. Filter on `kind` before you sum `amount`.
+    `use` has a row for each spend, hold and top_up whose key is still kept, and rows with each
+    user's totals: used in a window, extra_used, topped_up and limit. Filter on `kind` before you
+    sum `amount`.
     """
     if without_user and what not in MODELS:
         raise Misuse(f"Every row of `export {what}` has a user. Leave out --without-user.")
@@ -93,11 +95,9 @@ def _user_records(target: Target, account: str | None) -> Iterator[Record]:
 
 
 def _use_records(target: Target, account: str | None) -> Iterator[Record]:
-    for owner, counters, receipts in target.usage.scan():
+    for owner, user_id, row in target.usage.scan():
         if account in (None, owner):
-            user_id = counters[0].user_id if counters else None
-            uses = [use for counter in counters for use in totals(counter)]
-            uses += (Use.of(each, user_id) for each in reversed(receipts))
+            uses = totals(row) if isinstance(row, Counter) else [Use.of(row, user_id)]
             yield from (msgspec.to_builtins(use) | {"account": owner} for use in uses)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from billhook.balances import Balance
+from billhook.cli.explain.balances import balance_reason
 from billhook.cli.explain.stories import Entry, State, Story, time_of
 from billhook.cli.log_rows import change_fields, is_held
 from billhook.cli.output import plain, say, show_facts, show_table
@@ -47,6 +48,8 @@ def show_story(id: str, story: Story) -> None:
         ("Allowance", "Included", "Used", "Extra", "Remaining", "Resets (UTC)"),
         [_balance(*each) for each in story.balances.items()],
     )
+    for allowance, balance in story.balances.items():
+        say(plain(balance_reason(allowance, balance)))
     _show(
         ("Time (UTC)", "Use", "Allowance", "Amount", "Given back", "Key"),
         list(map(_use, story.use)),
@@ -110,7 +113,8 @@ def _balance(allowance: str, balance: Balance) -> Line:
 
 def _use(use: Use) -> Line:
     amount = _with(str(use.amount), f"{use.from_extra} of extra" if use.from_extra else None)
-    return use.at, use.kind, use.allowance, amount, use.given_back or None, use.key
+    kind = _with(use.kind, f"until {use.held_until:%Y-%m-%d %H:%M}" if use.held_until else None)
+    return use.at, kind, use.allowance, amount, use.given_back or None, use.key
 
 
 def _held(subscription: Subscription) -> Line:

@@ -45,6 +45,15 @@ def test_a_sale_from_checkout_to_spending_gives_what_python_gives(hook, call):
     assert (first["remaining"], again["repeated"], refused["allowed"]) == (4, True, False)
 
 
+def test_a_hold_is_reserved_and_settled_by_its_key(call):
+    about = {"user_id": "u_1", "allowance": "generations"}
+    assert call("billing.set_limit", **about, limit=10)[1]["included"] == 10
+    _, hold = call("billing.reserve", **about, amount=8, key="job", ttl=60)
+    assert (hold["key"], hold["remaining"]) == ("job", 2)
+    assert call("billing.reserve", **about, amount=8, key="other")[0] == 402
+    assert call("billing.settle", **about, amount=3, key="job")[1]["remaining"] == 7
+
+
 @pytest.mark.parametrize(
     ("name", "body", "status", "cause"),
     [

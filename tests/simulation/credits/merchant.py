@@ -56,7 +56,9 @@ class Merchant:
         bought = self.bought if self._counted.keys() - money.keys() else 0
         self._counted = money
         if bought:
-            ahead = self.used - self._beyond_recall - self.bought - self.grace
+            # Many daily windows can be lost at once, and no paid day is docked for them.
+            kept = self.bought if self._shop.resets != "day" else 0
+            ahead = self.used - self._beyond_recall - kept - self.grace
             self._beyond_recall += max(0, min(bought - self.bought, ahead))
 
     @property

@@ -1,7 +1,6 @@
 """Rules for credits that are known to fail. Each takes the `wrap` of `mutations.applied`."""
 
-from billhook import spending
-from billhook.allowances import debts, runs, terms
+from billhook.allowances import debts, ledger, runs, terms
 from billhook.allowances.payments import Payments
 from billhook.allowances.terms import Terms
 from billhook.allowances.windows import CALENDAR, window_at
@@ -13,7 +12,7 @@ from billhook.rules import funding
 def go_by_the_present_anchor_and_seats(wrap):
     """As version 0.3 did."""
 
-    @wrap(spending, "terms")
+    @wrap(ledger, "terms")
     def _(real, quotas, access, _funding, counter, now):
         held, period = quotas.plans.held(access), quotas.allowance.resets
         oldest = next((each for each in access.subscriptions if each.active), None)

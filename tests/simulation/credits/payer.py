@@ -4,6 +4,7 @@ It knows the price list, the subscriptions and paid invoices that the payer can 
 portal, and what they spent. Of billhook it knows only what a balance shows.
 """
 
+from collections import Counter
 from datetime import UTC, datetime
 from itertools import pairwise
 from math import inf
@@ -13,7 +14,7 @@ from msgspec.structs import replace
 
 from billhook.formats import notes
 from billhook.simulator.account.invoices import subscription_of
-from tests.simulation.credits.shop import DAY, offer_of, quota_of
+from tests.simulation.credits.shop import DAY, PRICES, offer_of, quota_of
 
 SKEW = 1
 """In seconds. Two payments in one second cannot both open a window at that second."""
@@ -133,7 +134,14 @@ class Payer:
         return pairwise(sorted({now, end, *(each for each in ends if now < each < end)}))
 
     def _quota_at(self, time):
-        return sum(self._paid_quota(each, time) for each in self._shop.subscriptions)
+        """A plan without seats gives its quota once, however many subscriptions have it."""
+        held = self._shop.subscriptions
+        quotas, plans = [self._paid_quota(each, time) for each in held], Counter()
+        for each in held if len(held) > 1 else ():
+            items = {offer_of(item["price"]["id"]).plan for item in each["items"]["data"]}
+            plans.update(items | {*+self._invoiced_plans(each["id"], time)})
+        is_twice = any(count > 1 and not PRICES[plan].per_seat for plan, count in plans.items())
+        return max(quotas) if is_twice else sum(quotas)
 
     def _paid_quota(self, subscription, time):
         """What they hold of a subscription, as far as its paid invoices cover that time."""
@@ -149,12 +157,16 @@ class Payer:
         return 0 if is_free else max(0, min(paid, quota_of(subscription)))
 
     def _invoiced_quota(self, subscription_id, time):
-        total = 0
+        plans = self._invoiced_plans(subscription_id, time).items()
+        return sum(PRICES[plan].quota(count) for plan, count in plans)
+
+    def _invoiced_plans(self, subscription_id, time):
+        seats = Counter()
         for id, line in self._lines():
             if id == subscription_id and line["period"]["start"] <= time < line["period"]["end"]:
-                quota = offer_of(line["pricing"]["price_details"]["price"]).quota(line["quantity"])
-                total += quota if line["amount"] > 0 else -quota
-        return total
+                plan = offer_of(line["pricing"]["price_details"]["price"]).plan
+                seats[plan] += line["quantity"] if line["amount"] > 0 else -line["quantity"]
+        return seats
 
     def _lines(self):
         on_terms = (e for e in self._shop.invoices("open") if self._shop.now < (e["due_date"] or 0))
