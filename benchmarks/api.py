@@ -11,9 +11,10 @@ from benchmarks.cost import MILLION, PRICES
 from benchmarks.design import deliver
 from benchmarks.pollers import consuming
 from benchmarks.rig import running
+from benchmarks.sizes import sized
 from billhook import Billing
 
-ROUNDS = 2000
+ROUNDS = sized(2000, tiny=3)
 USER = "user_0"
 REQUEST = {
     "rawPath": "/v1/billing/user",

@@ -2,7 +2,7 @@
 
 from billhook.cli.permissions import HOW_TO_ALLOW, lacking_for_selling
 from billhook.cli.target import Target
-from billhook.errors import SecretNotSet, StripeNotFound
+from billhook.errors import SecretNotSet, StripeFailure, StripeNotFound
 from billhook.stripe.api import StripeApi, path_of
 from billhook.stripe.objects import Object
 from billhook.stripe.reader import CUSTOMERS
@@ -25,10 +25,12 @@ def fault_of(target: Target, key: str) -> str | None:
 
 def _is_of_another_account(target: Target, selling: StripeApi) -> bool:
     try:
-        for customer in target.stripe().page(Object, CUSTOMERS, limit=1).data:
+        newest = target.stripe().page(Object, CUSTOMERS, limit=1).data
+    except (SecretNotSet, StripeFailure):
+        return False  # That is the fault of the stack's own key, which has its own check.
+    try:
+        for customer in newest:
             selling.get(object, path_of(CUSTOMERS, customer.id))
-    except SecretNotSet:
-        return False
     except StripeNotFound:
         return True
     return False

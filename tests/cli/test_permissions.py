@@ -82,3 +82,9 @@ def test_a_key_that_cannot_sell_is_not_stored(hook, prod, store_selling_key):
 
     describe(hook)
     assert "does not sell" in store_selling_key(hook.stripe.api_key).err
+
+
+def test_the_selling_key_is_not_blamed_for_the_stacks_own(hook, prod, store_selling_key):
+    store_selling_key(hook.stripe.api_key)
+    hook.set_secret(hook.deployment.api_key_secret_id, "sk_test_0123456789")
+    assert found(prod).keys() == {"api_key"}
