@@ -141,3 +141,9 @@ def test_a_user_that_cannot_be_makes_no_customer(seller, account, user, error):
 def test_a_key_in_place_of_a_client_is_refused(billing):
     with pytest.raises(TypeError, match="StripeClient"):
         Seller(billing, "sk_test_123")
+
+
+def test_a_user_object_in_place_of_its_id_is_refused(seller, account):
+    with pytest.raises(TypeError):
+        seller.customer_id(object())
+    assert living(account) == []
