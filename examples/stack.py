@@ -1,4 +1,4 @@
-"""The shop on AWS: billhook, the shop's table, its handlers, and a role for its web server."""
+"""The shop on AWS: billhook, the shop's table, its handler, and a role for its web server."""
 
 from pathlib import Path
 
@@ -6,7 +6,6 @@ from aws_cdk import App, CfnOutput, Duration, Stack
 from aws_cdk import aws_dynamodb as dynamodb
 from aws_cdk import aws_iam as iam
 from aws_cdk import aws_lambda as lambda_
-from aws_cdk import aws_secretsmanager as secretsmanager
 from aws_cdk import aws_ses as ses
 
 from billhook.infra import StripeWebhooks
@@ -17,46 +16,35 @@ CATALOG = Path(__file__).parent / "shop/catalog.json"
 
 app = App()
 stack = Stack(app, "Shop")
-hooks = StripeWebhooks(stack, "Billing", mode="test", lifetime_prices=["lifetime"], catalog=CATALOG)
+hooks = StripeWebhooks(stack, "Billing", mode="test", catalog=CATALOG)
 table = dynamodb.TableV2(
     stack,
     "Table",
     partition_key=dynamodb.Attribute(name="user", type=dynamodb.AttributeType.STRING),
     sort_key=dynamodb.Attribute(name="item", type=dynamodb.AttributeType.STRING),
+    time_to_live_attribute="expires",
 )
 CfnOutput(stack, "ShopTable", value=table.table_name)
 
-
-def function(id: str, handler: str, **environment: str) -> lambda_.Function:
-    return lambda_.Function(
-        stack,
-        id,
-        code=lambda_.Code.from_asset(str(Path("build").absolute())),
-        handler=handler,
-        runtime=lambda_.Runtime.PYTHON_3_13,
-        architecture=lambda_.Architecture.ARM_64,
-        memory_size=512,
-        timeout=Duration.seconds(30),
-        environment=environment,
-    )
-
-
-handler = function(
+handler = lambda_.Function(
+    stack,
     "Handler",
-    "shop.billing.remind",
-    BILLHOOK_TABLE=hooks.state_table.table_name,
-    SHOP_TABLE=table.table_name,
-    SHOP_SENDER=SENDER,
+    code=lambda_.Code.from_asset(str(Path("build").absolute())),
+    handler="shop.billing.remind",
+    runtime=lambda_.Runtime.PYTHON_3_13,
+    architecture=lambda_.Architecture.ARM_64,
+    memory_size=512,
+    timeout=Duration.seconds(30),
+    environment={
+        "BILLHOOK_TABLE": hooks.state_table.table_name,
+        "SHOP_TABLE": table.table_name,
+        "SHOP_SENDER": SENDER,
+    },
 )
 hooks.on(CHANGES, handler)
 hooks.grant_read(handler)
 table.grant_read_write_data(handler)
 ses.EmailIdentity(stack, "Sender", identity=ses.Identity.email(SENDER)).grant_send_email(handler)
-
-key = secretsmanager.Secret.from_secret_name_v2(stack, "StripeKey", "shop/stripe-key")
-bounces = function("Bounces", "shop.bounces.on_voided", SHOP_KEY_SECRET=key.secret_name)
-hooks.on("invoice.voided", bounces)
-key.grant_read(bounces)
 
 web = iam.Role(stack, "Web", assumed_by=iam.ServicePrincipal("ecs-tasks.amazonaws.com"))
 table.grant_read_write_data(web)

@@ -1,7 +1,6 @@
 """The shop's billing: what the routes call, and the reminder of an unpaid renewal."""
 
 import os
-from pathlib import Path
 from typing import Any
 
 from stripe import RequestsClient, StripeClient
@@ -9,7 +8,7 @@ from stripe import RequestsClient, StripeClient
 from billhook import Billing, InvoiceChange, Seller
 from shop import store
 
-billing = Billing(catalog=Path(__file__).with_name("catalog.json"))
+billing = Billing()
 # `billhook dev` sets both variables. `remind` makes no call to Stripe, so it needs no key.
 key, api = os.getenv("STRIPE_SECRET_KEY", ""), os.getenv("STRIPE_API", "https://api.stripe.com")
 # By default, a Stripe that hangs would hold a page for 80 seconds.

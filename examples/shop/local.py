@@ -10,6 +10,7 @@ from shop.billing import stripe
 
 PRICES: list[tuple[str, str, Any]] = [
     ("pro_monthly", "Pro", {"unit_amount": 1200, "recurring": {"interval": "month"}}),
+    ("team_monthly", "Team", {"unit_amount": 3000, "recurring": {"interval": "month"}}),
     ("lifetime", "Pro for life", {"unit_amount": 29900}),
     ("credits", "100 credits", {"unit_amount": 500}),
 ]

@@ -109,6 +109,8 @@ def test_the_partner_code_works_at_once_and_once_and_ends_by_itself(billhook, br
     billhook.advance(days=366)
     assert browser.get("/reports").status_code == 403
     assert {invoice.total for invoice in billhook.billing.invoices(user)} == {0}
+    assert "You have had your free year" in words(redeem(browser))
+    assert subscriptions(billhook) == []
 
 
 def test_a_subscriber_is_told_that_their_subscription_would_go_on_charging(billhook, browser, user):
@@ -163,6 +165,121 @@ def test_the_success_page_says_that_a_subscription_was_refunded(billhook, browse
     billhook.stripe.v1.refunds.create({"charge": charge.id})
     billhook.settle()
     assert "Your last payment, of $12.00: Refunded." in words(browser.get(success))
+
+
+def subscribe(billhook, browser, key, seats=1):
+    """Subscribe, and pass the trial."""
+    billhook.pay(checkout(browser, key, seats))
+    billhook.advance(days=15)
+
+
+def test_an_upgrade_costs_what_its_preview_says_and_begins_at_once(billhook, browser, user):
+    subscribe(billhook, browser, "pro_monthly", 2)
+    assert "Switch to Team" in words(browser.get("/"))
+    preview = words(browser.get("/change/team_monthly?quantity=2"))
+    assert "Pro, 2 seats" in words(browser.get("/billing"))
+    page = browser.post("/change/team_monthly", data={"quantity": 2}, follow_redirects=True)
+    assert "Team, 2 seats" in words(page)
+    paid = billhook.stripe.v1.charges.list().data[0].amount / 100
+    assert float(re.search(r"You pay \$([\d.]+) on", preview)[1]) == pytest.approx(paid, abs=0.01)
+    assert "Seats: 2" in words(browser.get("/reports"))
+
+
+def test_an_upgrade_that_is_declined_leads_to_its_invoice(billhook, browser, user):
+    subscribe(billhook, browser, "pro_monthly")
+    billhook.decline_renewals(billhook.billing.user(user).customer_id)
+    pay_url = browser.post("/change/team_monthly").location
+    assert "Pro, 1 seat" in words(browser.get("/billing"))
+    requests.post(pay_url, {"outcome": "paid"}, timeout=30)
+    assert "Team, 1 seat" in words(browser.get("/billing"))
+
+
+def test_a_downgrade_and_a_cancellation_wait_and_can_be_taken_back(billhook, browser, user):
+    subscribe(billhook, browser, "team_monthly")
+    assert "You pay $12.00 on" in words(browser.get("/change/pro_monthly"))
+    page = words(browser.post("/change/pro_monthly", follow_redirects=True))
+    assert re.search(r"It changes to Pro with 1 seat on (.+?)\. .*Next charge: \$12.00 on \1", page)
+    assert "It changes" not in words(browser.post("/change/team_monthly", follow_redirects=True))
+
+    assert "You keep Team until" in words(browser.get("/cancel"))
+    assert "It ends on" in words(browser.post("/cancel", follow_redirects=True))
+    assert "Next charge: $30.00" in words(browser.post("/resume", follow_redirects=True))
+
+
+def test_without_a_subscription_there_is_nothing_to_change(browser, user):
+    assert "no subscription to change" in words(browser.get("/change/team_monthly"))
+
+
+@pytest.mark.parametrize(
+    ("key", "buttons"),
+    [
+        ("pro_monthly", ["Change seats", "Switch to Team", "Buy"]),
+        ("lifetime", ["Subscribe", "Buy"]),
+    ],
+)
+def test_the_pricing_page_offers_an_owner_only_what_they_can_do(
+    billhook, browser, user, key, buttons
+):
+    billhook.pay(checkout(browser, key))
+    assert re.findall(r"<button >(.+?)</button>", browser.get("/").text) == buttons
+
+
+def test_after_a_bounced_debit_there_is_no_plan_and_a_card_can_buy_it(billhook, browser, user):
+    subscribe(billhook, browser, "pro_monthly")
+    billhook.stripe.v1.subscriptions.cancel(subscriptions(billhook)[0].id)
+    billhook.pay(checkout(browser, "pro_monthly"), "processing")
+    billhook.bounce(subscriptions(billhook)[0].latest_invoice)
+    assert browser.get("/reports").status_code == 403
+    assert "It is not running. Subscribe again" in words(browser.get("/billing"))
+    billhook.pay(checkout(browser, "pro_monthly"))
+    assert (browser.get("/reports").status_code, len(subscriptions(billhook))) == (200, 1)
+
+
+def test_a_credit_and_two_unpaid_invoices_are_said_in_a_customers_words(billhook, browser, user):
+    billhook.set_status_after_retries("past_due")
+    subscribe(billhook, browser, "pro_monthly", 2)
+    [subscription] = subscriptions(billhook)
+    fewer = {"items": [{"id": subscription["items"].data[0].id, "quantity": 1}]}
+    billhook.stripe.v1.subscriptions.update(
+        subscription.id, fewer | {"proration_behavior": "always_invoice"}
+    )
+    billhook.settle()
+    assert re.search(r" \$11.\d\d Credit, taken off your next", words(browser.get("/billing")))
+
+    billhook.stripe.v1.customers.update(subscription.customer, {"balance": 0})
+    billhook.decline_renewals(subscription.customer)
+    billhook.advance(days=63)
+    assert "you owe $24.00 in all" in words(browser.get("/billing"))
+
+
+def test_a_poem_is_charged_by_the_lines_that_were_written(billhook, browser, user):
+    billhook.billing.top_up(user, "credits", 3, key="gift")
+    assert "At night, Tea again." in words(browser.post("/poems", data={"topic": "Tea"}))
+    assert credits(browser) == 3
+
+    with browser.post("/poems", data={"topic": "Jam"}) as stream:
+        next(chunk for chunk in stream.response if b"Morning" in chunk)
+    assert credits(browser) == 2
+    assert "You have only 2 credits left" in words(browser.post("/poems", data={"topic": "Ink"}))
+
+
+def test_credits_that_are_owed_after_a_refund_are_shown(billhook, browser, user):
+    billhook.pay(checkout(browser, "credits", 2))
+    assert billhook.billing.spend(user, "credits", 203, key="all")
+    refund(billhook, user)
+    success = billhook.pay(checkout(browser, "credits"))
+    for page in (browser.get(success), browser.get("/billing"), slogan(browser, "Tea")):
+        assert "so you owe 100 credits" in words(page)
+
+
+@pytest.mark.parametrize("leave", ["/sign-out", "/sign-up"])
+def test_nothing_of_a_user_stays_in_a_browser_that_they_have_left(browser, user, leave):
+    assert browser.get("/billing").headers["Cache-Control"] == "no-store"
+    copied = browser.get_cookie("session").value
+    browser.post(leave, data={"email": "second@example.com"})
+    browser.set_cookie("session", copied)
+    assert browser.get("/billing").location == "/"
+    assert user not in browser.get("/").text
 
 
 def test_a_phone_is_told_to_draw_the_pages_at_its_own_width(browser):

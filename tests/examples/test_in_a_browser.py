@@ -67,7 +67,11 @@ def page(site, request):
     """The pricing page, for a user who has just signed up."""
     expect.set_options(timeout=30_000)
     with playwright.sync_playwright() as driver:
-        browser = driver.chromium.launch(executable_path=CHROMIUM, args=LOOPBACK_ONLY)
+        browser = driver.chromium.launch(
+            executable_path=CHROMIUM,
+            args=LOOPBACK_ONLY,
+            ignore_default_args=["--disable-back-forward-cache"],
+        )
         size = {"width": WIDTH, "height": 740}
         page = browser.new_context(base_url=site, viewport=size, is_mobile=True).new_page()
         page.goto("/")
@@ -101,29 +105,52 @@ def offer(page, heading):
     return page.locator("section", has=page.get_by_role("heading", name=heading, exact=True))
 
 
-def test_a_subscriber_with_two_tabs_pays_once_and_can_cancel(page, see):
+def test_a_subscriber_with_two_tabs_pays_once_changes_plan_and_cancels(page, see):
     see(page, "after 14 days free")
     other = page.context.new_page()
     other.goto("/")
-    press(other, "Subscribe")
+    press(offer(other, "Pro"), "Subscribe")
     see(other, "Due today")
-    page.get_by_label("Seats").fill("3")
-    press(page, "Subscribe")
+    offer(page, "Pro").get_by_label("Seats").fill("3")
+    press(offer(page, "Pro"), "Subscribe")
     press(page, "Pay")
     see(page, "You have Pro, with 3 seats")
     press(other, "Pay")
     see(other, "expired")
     other.goto("/")
-    press(offer(other, "Pro for life"), "Buy")
-    see(other, "You already have Pro", "it would go on charging")
+    see(other, "Cancel your subscription first")
 
     follow(page, "Billing")
     see(page, "Next charge: $36.00", "Visa ending in 4242", "50 credits left")
     expect(page.get_by_role("heading", name="Pro,")).to_have_count(1)
-    press(page, "Change card or seats, or cancel")
-    page.locator("button[value=cancel_at_period_end]").click()
-    page.goto("/billing")
+    follow(page, "Change plan or seats")
+    press(page, "Switch to Team")
+    see(page, "Change to Team, with 3 seats", "You pay $90.00")
+    press(page, "Confirm")
+    see(page, "Team, 3 seats")
+    follow(page, "Cancel")
+    see(page, "You keep Team until")
+    press(page, "Confirm")
     see(page, "It ends on")
+    press(page, "Keep my subscription")
+    see(page, "Next charge: $90.00")
+
+
+def test_back_shows_the_next_user_nothing_of_the_last(page, see):
+    press(offer(page, "100 credits"), "Buy")
+    press(page, "Pay")
+    follow(page, "Billing")
+    see(page, "103 credits left")
+    press(page, "Sign out")
+    page.get_by_label("E-mail").fill("next@example.com")
+    press(page, "Sign up or in")
+    see(page, "Sign out")
+    for _ in range(2):
+        # A page from the back/forward cache does not load, so Playwright would wait for ever.
+        page.evaluate("history.back()")
+        page.wait_for_timeout(1000)
+    see(page, "this month's 3")
+    expect(page.locator("body")).not_to_contain_text("103 credits")
 
 
 def test_a_buyer_turns_back_buys_credits_spends_one_and_signs_out(page, see):
@@ -136,8 +163,12 @@ def test_a_buyer_turns_back_buys_credits_spends_one_and_signs_out(page, see):
     page.get_by_label("Topic").fill("<b>Tea</b>")
     press(page, "Write one for 1 credit")
     see(page, "<b>Tea</b>: you will")
+    follow(page, "Poems")
+    page.get_by_label("Topic").fill("Tea")
+    press(page, "Write three lines, for 1 credit each")
+    see(page, "At night, Tea again.")
     follow(page, "Billing")
-    see(page, "102 credits left", "Orders")
+    see(page, "99 credits left", "Orders")
     press(page, "Sign out")
     see(page, "Sign up or in")
 
