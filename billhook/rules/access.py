@@ -209,9 +209,10 @@ def settle(
     row = with_plans(derived(facts), context.policy.plans)
     row = replace(row, erased_at=erased_at, settings=context.policy.access_settings)
     is_empty = not (row.customer_ids or row.order_ids)
-    if (is_empty and not stored) or row == stored:
-        return []
     is_silent = had_access and not user.row.announced
+    owes_revoke = is_silent and not row.active
+    if (is_empty and not stored) or (row == stored and not owes_revoke):
+        return []
     row = replace(row, version=row.version + 1)
     about = {"customer_id": customer_id, "user_id": row.id}
     changes = flip(row, context, was_active=user.row.active or is_silent, **about)

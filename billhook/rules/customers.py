@@ -197,7 +197,9 @@ def _settled(
     for row in (row for write in writes for row in write.bills if row.id in own):
         funded[row.id] = funding.of(row, own[row.id], context.now)
     holder = funding.given_to(holder, funded, context.now)
-    if any(change.user_id == holder.id for write in writes for change in write.changes):
+    # News of an ended subscription does not tell the app whether the user has access otherwise.
+    live = (each for each in writes if isinstance(each.row, SubscriptionRow) and each.row.live)
+    if any(change.user_id == holder.id for write in live for change in write.changes):
         holder = replace(holder, announced=True)
     # An older subscription that has stopped meanwhile says nothing about this user's past.
     had_access = any(each.active for id, each in own.items() if id in first_seen.active)

@@ -15,6 +15,8 @@ from billhook.models import Dispute, DisputeOutcome, Refund
 from billhook.rules.context import Context
 
 MAX_NEWS = 20
+UNDATED = ("dispute.closed", "refund.failed")
+"""Stripe does not say when these happened, so an old dispute's or refund's may be news."""
 _MOST_SERIOUS_FIRST: tuple[DisputeOutcome, ...] = ("open", "lost", "won")
 
 Sale = TypeVar("Sale", OrderRow, InvoiceRow)
@@ -98,10 +100,11 @@ def announce(
         # What does not fit the transaction is left to its own event, which is yet to come.
         if fact.name in announced or (len(news) >= MAX_NEWS and not fact.is_events_own):
             continue
+        is_settled_by_age = fact.type not in UNDATED if importing else fact.type.endswith(".paid")
         if not importing and (fact.is_events_own or fact.novelty == "new"):
             news.append(fact)
             announced.append(fact.name)
-        elif fact.novelty == "old" and (importing or fact.type.endswith(".paid")):
+        elif fact.novelty == "old" and is_settled_by_age:
             # An earlier handler has dealt with this fact. Any other fact that is passed over may
             # still have its own event on the way, and is announced then.
             announced.append(fact.name)

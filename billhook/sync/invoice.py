@@ -154,6 +154,9 @@ def _with_subscriber(
     known = request.stored(SubscriptionRow, id)
     if known and known.erased:
         # Somebody else may have paid it, before the subscription became the erased user's.
+        billed_to = translate.user_named_by(details, key=request.policy.user_id_key)
+        if billed_to and not request.store.erasures(request.account, [billed_to]):
+            return replace(row, user_id=billed_to), None
         return row if sales.payer_of(stored) else row.anonymized(), None
     # An incomplete subscription has another event to come.
     is_unpaid = getattr(subscription, "status", None) == "incomplete"

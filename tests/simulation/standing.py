@@ -94,8 +94,9 @@ class Books:
             return None
         if first.has_failed:
             return self.is_plain and not first.is_on_terms
-        # The seller has given it up before the bank's answer.
-        return PERHAPS if first.status != "open" and not first.is_on_terms else None
+        # The seller has given it up before the bank's answer, or a later payment has failed too.
+        is_doubtful = first.status != "open" or len(self.bills) > 1
+        return PERHAPS if is_doubtful and not first.is_on_terms else None
 
     def has_outlasted(self, grant_ends_at, now, is_on_trial):
         recent = self.bills[self.bills.index(self.paid[-1]) :] if self.paid else self.bills

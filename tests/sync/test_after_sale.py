@@ -335,3 +335,14 @@ def test_a_slow_read_of_a_debit_cannot_leave_it_pending_after_it_has_failed(simu
     stale.matching = "/v1/payment_intents/"
     world.play(processing)
     assert (stale.reads, world.announced()) == (0, ["order.failed"])
+
+
+def test_an_import_leaves_the_outcome_of_an_older_dispute_to_its_event(world):
+    with world.account.dated(int(START.timestamp()) - 60 * DAY):
+        dispute = world.account.dispute(world.account.checkout())
+    world.stripe.take_events()
+    world.account.update_dispute(dispute, "lost")
+    late = world.stripe.take_events()
+    world.ask("history")
+    world.play(late)
+    assert world.announced() == ["dispute.closed"]

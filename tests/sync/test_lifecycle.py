@@ -118,6 +118,26 @@ def test_an_older_subscriber_who_cancels_before_any_sweep_is_revoked(world):
     assert [each.access.active for each in world.changes("user.changed")] == [False]
 
 
+def test_an_older_subscriber_is_revoked_though_a_newer_subscription_was_announced_as_ended(world):
+    older = older_subscriber(world)
+    world.account.cancel_subscription(world.account.subscribe(reference="u_1").subscription)
+    newer_events = world.stripe.take_events()
+    world.account.cancel_subscription(older.subscription)
+    world.play(newer_events)
+    world.play()
+    assert world.flips("u_1") == ["revoked"]
+
+
+def test_an_older_subscriber_is_revoked_though_an_order_has_already_made_their_row(world):
+    older = older_subscriber(world)
+    world.account.checkout(customer=older.customer, metadata={"user_id": "u_1"})
+    order_events = world.stripe.take_events()
+    world.account.cancel_subscription(older.subscription)
+    world.play(order_events)
+    world.play()
+    assert world.flips("u_1") == ["revoked"]
+
+
 def test_an_older_subscriber_who_cancels_one_of_two_is_not_revoked(world):
     older_subscriber(world)
     world.account.cancel_subscription(older_subscriber(world).subscription)

@@ -293,3 +293,15 @@ def test_a_first_invoice_waits_for_the_open_checkout_that_names_its_user(world):
     world.account.complete_checkout(session)
     world.play()
     assert [change.user_id for change in world.changes("invoice.")] == ["u_1"]
+
+
+def test_an_invoice_stays_its_payers_when_the_subscriptions_next_user_is_erased(world):
+    signup = world.account.subscribe(metadata={"user_id": "ada"})
+    late = world.stripe.take_events()
+    world.account.update_subscription(signup.subscription, metadata={"user_id": "bob"})
+    world.account.cancel_subscription(signup.subscription)
+    world.play()
+    world.skip(5)
+    world.erase("bob")
+    world.play(late)
+    assert world.app.invoice(signup.invoice).user_id == "ada"
