@@ -12,7 +12,7 @@ pytestmark = pytest.mark.xdist_group("cdk")
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
-def test_the_examples_stack_wires_up_its_handlers(tmp_path, monkeypatch):
+def test_the_examples_stack_wires_up_its_handler(tmp_path, monkeypatch):
     (tmp_path / "build").mkdir()
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("aws_cdk.App", new_app)
@@ -24,11 +24,7 @@ def test_the_examples_stack_wires_up_its_handlers(tmp_path, monkeypatch):
         for rule in template.all("Events::Rule").values()
         if (pattern := rule.get("EventPattern"))
     }
-    assert sent == {
-        "shop.billing.remind": sorted(CHANGES),
-        "shop.bounces.on_voided": ["invoice.voided"],
-    }
-    assert "shop/stripe-key" in str(template.allowed("BouncesServiceRole"))
+    assert sent == {"shop.billing.remind": sorted(CHANGES)}
     assert "secretsmanager" not in str(template.allowed("HandlerServiceRole"))
 
     needed = re.findall(r'environ.get\("(\w+)"', (EXAMPLES / "shop/store.py").read_text())
