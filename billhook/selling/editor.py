@@ -129,4 +129,5 @@ def _what_is_billed(full: Subscription) -> object:
 
 
 def _state(full: Subscription) -> object:
-    return _what_is_billed(full), full.status, full.cancel_at, bool(open_invoice(full))
+    invoice_status = getattr(full.latest_invoice, "status", None)
+    return _what_is_billed(full), full.status, full.cancel_at, invoice_status

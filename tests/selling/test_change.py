@@ -330,7 +330,8 @@ def test_a_renewal_that_stripe_has_yet_to_collect_is_collected_first(shop):
     shop.account.draft_seconds = 3600
     shop.pass_days(30)
     assert shop.account.invoices[subscription["latest_invoice"]]["status"] == "draft"
-    assert shop.seller.change(USER, "team").state == "done"
+    results = shop.race(*[lambda: shop.seller.change(USER, "team")] * 2)
+    assert {each.state for each in results} == {"done"}
     assert shop.paid == [2000, 2000, 3000]
 
 
