@@ -104,7 +104,10 @@ class Holding:
         charges = (each for each in (*self._paid, *self._unpaid) if each.seats > 0)
         stretches = [self._stretch(each) for each in charges]
         # A window that opened as a span ended was trusted with it, whatever was then renewed.
-        ended = (e for e in stretches if not (self._sequel and e.end == self._sequel.start))
+        # Where nothing was billed in between, that time was the merchant's gift.
+        renewals = {each.start for each in stretches}
+        renewals |= set() if self._sequel else {facts.paid_until(self._paid)}
+        ended = [each for each in stretches if each.end in renewals]
         stretches += [each._replace(start=each.end, end=each.end + 1) for each in ended]
         if self._sequel:
             end = max(self.end, self._sequel.start + 1)

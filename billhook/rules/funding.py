@@ -198,7 +198,8 @@ def _beyond_presumed(bill: Bill, history: History) -> list[Span]:
     lines: list[Span] = []
     for each in bill.lines:
         own = _spans_of(replace(bill, lines=(each,)), history)
-        was_shown = seconds(each.start) < adopted_at + (not each.proration)
+        is_its_period = not each.proration and seconds(each.end) == history.presumed_until
+        was_shown = seconds(each.start) < adopted_at + is_its_period
         lines += spans.without(own, 0, history.presumed_until) if was_shown else own
     return lines
 

@@ -544,13 +544,10 @@ def test_news_of_a_period_long_past_still_counts(user):
 @pytest.mark.parametrize("behavior", ["void", "mark_uncollectible", "keep_as_draft"])
 def test_paused_collection_is_the_merchants_gift(user, behavior):
     user.subscribe()
-    user.update(pause_collection={"behavior": behavior})
-    for day in (1, 31, 62, 92):
-        user.go_to(day)
+    for month in range(12):
+        user.go_to(1 + 31 * month)
         assert user.spend_all() == 1000
-    user.update(pause_collection="")
-    user.go_to(123)
-    assert user.spend_all() == 1000
+        user.update(pause_collection={"behavior": behavior} if month % 3 < 2 else "")
 
 
 def test_a_discount_takes_no_credits_away(user):

@@ -247,7 +247,7 @@ ACTIONS = [
     Action(cancel_at_the_end, 1, 1),
     Action(undo_the_cancellation, 1, 1),
     Action(cancel_now, 2, 1),
-    Action(cancel_and_come_back, 4, 1),
+    Action(cancel_and_come_back, 4),
     Action(use_a_good_card, 2, 1),
     Action(use_a_card_that_fails, 3, 1),
     Action(use_a_debit, 1, 1),

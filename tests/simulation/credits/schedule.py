@@ -231,5 +231,5 @@ def _shown(balance):
     return ", ".join(f"{name} {value}" for name, value in balance.to_dict().items() if value)
 
 
-_NOT_STEADY = {"use_a_card_that_fails", "use_a_debit", "cancel_now", "cancel_and_come_back"}
+_NOT_STEADY = {"use_a_card_that_fails", "use_a_debit", "cancel_now"}
 """After these, a payer may have had their window of grace."""
