@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from itertools import takewhile
 from statistics import median
 from typing import Any
 from uuid import uuid4
@@ -204,11 +205,12 @@ def _figures(arrivals: list[float], servers: int | None) -> dict[str, float]:
 
 
 def _highest_kept_up(by_rate: dict[int, dict[str, float]]) -> int:
-    """Return the highest rate at which all were answered, and 99% within a second."""
-    kept_up = (
-        rate for rate, e in by_rate.items() if not e["unanswered"] and e["seconds_99th"] <= 1
-    )
-    return max(kept_up, default=0)
+    """Return the rate up to which all were answered, and 99% within a second."""
+
+    def keeps_up(rate: int) -> bool:
+        return not by_rate[rate]["unanswered"] and by_rate[rate]["seconds_99th"] <= 1
+
+    return max(takewhile(keeps_up, by_rate), default=0)
 
 
 def _in_turns(*calls: Callable[[], None]) -> list[float]:

@@ -25,10 +25,12 @@ from billhook.models import NO_ACCESS
 from billhook.store.usage import ReceiptId, Snapshot
 from billhook.system.clock import Clock
 
-TRIES = 30
+PATIENCE_SECONDS = 12
 FIRST_PAUSE_SECONDS = 0.02
 LONGEST_PAUSE_SECONDS = 1.0
-"""Pauses are random up to a bound that doubles, so a call gives up after about 12 seconds."""
+"""Pauses are random up to a bound that doubles."""
+LONGEST_SHARED_PAUSE_SECONDS = 0.1
+"""While others wait behind a call, or another server would keep the counter to itself."""
 MOST_ROWS = 100
 """In one of DynamoDB's reads or transactions."""
 
@@ -73,9 +75,9 @@ class Meter:
     def balance(self) -> Balance:
         return self._retrying(lambda: self.ledger(self._read(())).balance())
 
-    def carry_out(self, requests: Sequence[Request]) -> list[object]:
+    def carry_out(self, requests: Sequence[Request], is_shared: Callable[[], bool]) -> list[object]:
         """Decide requests in turn, and write them together. Return each one's answer or error."""
-        return self._retrying(lambda: self._attempt(requests))
+        return self._retrying(lambda: self._attempt(requests), is_shared)
 
     def _attempt(
         self, requests: Sequence[Request], *, is_second_look: bool = False
@@ -112,17 +114,21 @@ class Meter:
         )
         return Ledger(facts, read.counter)
 
-    def _retrying(self, once: Callable[[], T]) -> T:
-        for tried in range(TRIES):
+    def _retrying(self, once: Callable[[], T], is_shared: Callable[[], bool] = lambda: False) -> T:
+        bound, paused = FIRST_PAUSE_SECONDS, 0.0
+        while True:
             try:
                 return once()
             except Contention as error:
-                trouble = str(error)
+                if paused >= PATIENCE_SECONDS:
+                    message = f"This user has too many calls at once. {error}"
+                    raise AllowanceUnavailable(message) from None
             except (BotoCoreError, ClientError, IndexNotReady, StoreThrottled) as error:
                 raise AllowanceUnavailable(_explained(error)) from error
-            longest = min(FIRST_PAUSE_SECONDS * 2**tried, LONGEST_PAUSE_SECONDS)
-            self.clock.sleep(random.uniform(0, longest))
-        raise AllowanceUnavailable(f"This user has too many calls at once. {trouble}")
+            longest = LONGEST_SHARED_PAUSE_SECONDS if is_shared() else LONGEST_PAUSE_SECONDS
+            pause = random.uniform(0, min(bound, longest))
+            self.clock.sleep(pause)
+            bound, paused = min(2 * bound, LONGEST_PAUSE_SECONDS), paused + pause
 
 
 def _decided(

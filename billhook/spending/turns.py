@@ -54,7 +54,7 @@ class Turns:
         with self._lock:
             batch = queue[: meter.most_at_once]
         try:
-            answers = meter.carry_out([each.request for each in batch])
+            answers = meter.carry_out([each.request for each in batch], lambda: len(queue) > 1)
         except AllowanceUnavailable as error:
             # The others get one more try, which finds their receipts if only the reply was lost.
             failed = [each for each in batch if each is batch[0] or each.has_been_tried]

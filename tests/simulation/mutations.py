@@ -380,7 +380,7 @@ def check_the_balance_and_then_count(wrap):
 
 def refuse_a_spend_that_meets_another(wrap):
     @wrap(Meter, "_retrying")
-    def _(real, self, once):
+    def _(real, self, once, *_):
         try:
             return once()
         except Contention:

@@ -194,8 +194,8 @@ def reach_a_threshold_unseen(wrap):
 
 def give_a_whole_turn_the_first_answer(wrap):
     @wrap(turns.Meter, "carry_out")
-    def _(real, self, requests):
-        answers = real(self, requests)
+    def _(real, self, *arguments):
+        answers = real(self, *arguments)
         return [next(each for each in answers if type(each) is type(own)) for own in answers]
 
 
