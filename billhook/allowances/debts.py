@@ -24,7 +24,7 @@ def debt_at(
     debt = carried
     for window, next_start in zip(windows, ends, strict=False):
         debt = _after(debt, window.start, 0, payments, measure)
-        # Use beyond all that was ever billed went by an earlier catalog, or by a gift.
+        # Use beyond all that was ever billed went by an earlier catalog.
         counted = int(min(used[window], payments.billed.highest(window.start, window.end)))
         debt = _after(debt, min(window.end, next_start), counted, payments, window.share)
     return _after(debt, time, 0, payments, measure)

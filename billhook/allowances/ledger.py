@@ -12,6 +12,7 @@ from billhook.allowances.quotas import Quotas
 from billhook.allowances.terms import Terms, terms
 from billhook.allowances.windows import as_time
 from billhook.balances import Balance
+from billhook.formats.catalog import MAX_AMOUNT
 from billhook.formats.funding import Funding, seconds
 from billhook.formats.usage import FOR_GOOD, Counter, Entry, Lease, Threshold
 from billhook.models import Access
@@ -134,15 +135,19 @@ class Ledger:
         return seconds(self.now + KEY_LIFETIME)
 
     def tidied(self, entry: Entry) -> Entry:
-        """Let the counter forget the holds that have ended, and its oldest windows."""
+        """Let the counter note what is given, and forget ended holds and its oldest windows."""
         counter, closed = entry.counter, [each.id for each in self.terms.closed]
         ended = [id for id in counter.held if Lease.from_id(id).ends_at <= seconds(self.now)]
         counter = replace(
             counter, held=without(counter.held, ended), holds=without(counter.holds, ended)
         )
+        given = int(min(self.terms.given, MAX_AMOUNT))
+        if given > counter.given.get(self.window, 0):
+            counter = replace(counter, given=counter.given | {self.window: given})
+            entry = entry._replace(slack=None)
         if not closed:
             return entry._replace(counter=counter)
-        by_window = ("used", "extra_by_window", "notified")
+        by_window = ("used", "extra_by_window", "given", "notified")
         kept = {name: without(getattr(counter, name), closed) for name in by_window}
         return entry._replace(counter=replace(counter, debt=self.terms.carried, **kept), slack=None)
 

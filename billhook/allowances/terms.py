@@ -32,6 +32,8 @@ class Terms(NamedTuple):
     pending: int = 0
     owed: int = 0
     """These three are as in a `Balance`."""
+    given: Level = 0
+    """What a paid window includes that no invoice has to pay for."""
     closed: tuple[Window, ...] = ()
     carried: Debt | None = None
     """The windows that a spend lets the counter forget, and the debt that it then carries."""
@@ -70,7 +72,7 @@ class _User:
         self.quotas, self.period, self.now = quotas, period, now
         self.used = {Window.from_id(id): used for id, used in counter.used.items()}
         self.carried = counter.debt or Debt()
-        self.limit = counter.limit
+        self.limit, self.given = counter.limit, counter.given
         self.free = as_level(quotas.allowance.free)
         self.holdings = holdings = _holdings(access, funding, quotas, now)
         self.gifts = gifts.gifts_of(holdings, access.purchases, quotas, now)
@@ -112,6 +114,7 @@ class _User:
             inf,
             "plan",
             resets_at=window.end if is_present else None,
+            given=given if self.limit is None else as_level(self.limit),
             used_elsewhere=sum(self.used[each] for each in counted if each != window),
         )
         shape, level = self._closing(shape, anchor), payments.due.at(time)
@@ -129,6 +132,7 @@ class _User:
         docked = debts.off_an_increase(debt.owed + overcredited, min(kept, level), due)
         included = max(0, min(ceil(due) - docked, within_grace)) + given
         used = sum(self.used[each] for each in counted)
+        used -= int(max(0, self.given.get(window.id, 0) - given))
         is_credited = payments.first_credit(window.start, window.end - 1) is not None
         return shape._replace(
             included=included,
@@ -207,8 +211,8 @@ class _User:
 
         if not self.carried.stands and all(each.is_steady for each in self.payments.holdings):
             return Debt(time)
-        given = self.quotas.level(added(*(each.seats for each in self.gifts)))
-        paid = {e: int(max(0, n - given)) for e, n in self.used.items() if e.basis == "anchor"}
+        anchored = (each for each in self.used if each.basis == "anchor")
+        paid = {each: max(0, self.used[each] - self.given.get(each.id, 0)) for each in anchored}
         return debts.debt_at(time, self.carried, paid, self.payments, measure)
 
     def _closing(self, terms: Terms, anchor: int) -> Terms:

@@ -73,6 +73,8 @@ class Counter(Struct, frozen=True, kw_only=True):
     """Of the included amount, by `Window.id`, for the last few windows."""
     extra_by_window: dict[str, int] = {}
     """What those windows have taken of `extra_used`."""
+    given: dict[str, int] = {}
+    """What gifts or the user's own limit added to a paid window. Its use is never a debt."""
     extra_used: int = 0
     topped_up: int = 0
     held: dict[str, int] = {}

@@ -60,7 +60,7 @@ def unverified(known: Known, billed: Billed, fresh: FreshCustomer, context: Cont
         for each in judged
         if each.withheld or not _is_paid(fresh.latest_invoice_ids.get(each.id), billed[each.id])
         if standing.needs_every_invoice(each, known.get(each.id), context.now)
-        or (each.id not in known and histories.lacks_first_bill(each, billed[each.id], context))
+        or histories.lacks_bills(each, known.get(each.id), billed[each.id], context)
     ]
 
 

@@ -25,14 +25,20 @@ def is_new(row: SubscriptionRow, bills: BillsRow, announce_from: datetime) -> bo
     return (is_young or has_first) and not subscriptions.is_older(row, announce_from)
 
 
-def lacks_first_bill(row: SubscriptionRow, bills: BillsRow, context: Context) -> bool:
-    """Return whether a new subscription's credits need its first invoice, which has not come.
+def lacks_bills(
+    row: SubscriptionRow, before: SubscriptionRow | None, bills: BillsRow, context: Context
+) -> bool:
+    """Return whether a subscription's credits need its invoices, of which none has come.
 
-    Its items do not say what was bought, since they can change before they are first read.
+    A new one's items do not say what was bought, since they can change before they are first read.
+    An adopted one counts as paid, until it falls behind with an invoice from before billhook.
     """
     has_credits = any(each.resets for each in context.policy.catalog.allowances.values())
-    is_unbilled = _is_paying(row) and not (row.trial_end or bills.bills)
-    return has_credits and is_unbilled and is_new(row, bills, context.policy.announce_from)
+    if bills.bills or not (has_credits and _is_paying(row)):
+        return False
+    if before:
+        return before.status != row.status == "past_due"
+    return not row.trial_end and is_new(row, bills, context.policy.announce_from)
 
 
 def seen(

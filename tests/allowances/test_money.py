@@ -406,6 +406,17 @@ def test_the_end_of_one_grant_does_not_give_another_again(user):
     assert user.left == 0
 
 
+def test_what_was_used_of_a_grant_is_no_debt_once_it_has_ended(user):
+    paid = user.subscribe("team", 2)
+    user.grant("team", 10, days=7)
+    user.spend(5500)
+    user.latest = paid
+    user.change("team", 1)
+    user.go_to(30)
+    user.change("team", 3)
+    assert (user.left, user.balance().owed) == (about(1500), 0)
+
+
 def test_a_grant_is_not_given_again_by_each_window_that_a_payment_opens(user):
     user.grant("team", 10, days=30)
     spent = user.spend_all()

@@ -66,6 +66,8 @@ class Schedule:
 
     def take(self, step):
         self.wait(step.wait)
+        # Stripe does what fell due while billhook was at work.
+        self.shop.pass_time(0)
         self.act(step)
 
     def act(self, step):
