@@ -92,7 +92,8 @@ class Holding:
         if not (self.subscription and self._sequel):
             return False
         paid_until, began_at = self._sequel.start, facts.period_start(self.subscription)
-        is_restarted = began_at == seconds(self.subscription.billing_anchor)
+        anchor = seconds(self.subscription.billing_anchor) or paid_until
+        is_restarted = began_at == anchor or (paid_until - anchor) % DAY != 0
         is_whole = any(map(_has_a_whole_period, self.subscription.items))
         has_renewed = began_at > paid_until and is_whole and not is_restarted
         is_yet_to_renew = facts.period_end(self.subscription) <= paid_until

@@ -38,7 +38,8 @@ class Merchant:
         self.look()
         self.used += amount
         self._free_windows.add(self._calendar_window())
-        if self.used > self.on_top + self.bought + self.grace:
+        beyond = self.used - self.on_top - self.bought
+        if beyond > 0 and beyond > self.grace + self.leeway:
             return (
                 f"use_stays_within_the_money: {self.used:,} credits for ${self.cents / 100:,.2f}, "
                 f"which buys {self.bought:,.0f}, with {self.on_top:,.0f} free "
@@ -98,6 +99,22 @@ class Merchant:
                 billed += [(start, end, item, quota)] if cents > 0 else []
         return max((_most_at(billed, start) for start, *_ in billed), default=0)
 
+    @property
+    def leeway(self):
+        """What no rule that keeps the payer's promise can avoid.
+
+        Stripe prorates by a month of up to 31 days, and a window can have 28. And time that has
+        passed while Stripe or a bank is still collecting for it cannot count against the payer.
+        """
+        invoices, now = self._account.invoices.values(), self._shop.now
+        has_prorations = any(cents < 0 for each in invoices for _, cents, _ in self._lines(each))
+        total = self.grace * 3 / 28 if has_prorations else 0
+        under_way = (e for e in invoices if e["status"] == "draft" or self._awaits_the_bank(e))
+        for offer, cents, line in (line for each in under_way for line in self._lines(each)):
+            start, end = line["period"]["start"], line["period"]["end"]
+            total += max(0, cents) * self._rate(offer) * min(1, (now - start) / max(1, end - start))
+        return total
+
     def _money(self):
         """Yield each invoice that counts as paid, with its cents."""
         disputes = self._account.disputes.values()
@@ -113,9 +130,12 @@ class Merchant:
         """Terms are the merchant's own loan. So is a debit, which outlasts many daily windows."""
         if invoice["collection_method"] == "send_invoice":
             return self._shop.now <= invoice["due_date"]
+        return self._shop.resets == "day" and self._awaits_the_bank(invoice)
+
+    def _awaits_the_bank(self, invoice):
         payments = self._account.invoice_payments.naming(invoice["id"])
         intents = (self._account.payment_intents[e["payment"]["payment_intent"]] for e in payments)
-        return self._shop.resets == "day" and any(e["status"] == "processing" for e in intents)
+        return any(e["status"] == "processing" for e in intents)
 
     def _lines(self, invoice):
         for line in invoice["lines"]["data"]:
