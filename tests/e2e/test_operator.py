@@ -67,6 +67,7 @@ def test_going_live_and_the_faults_that_doctor_catches(stack, billhook, endpoint
     assert set(stack.stripe.deliver_to_endpoints()) == {200}
     billing = Billing(stack.deployment.state_table, session=stack.aws.session())
     eventually(lambda: billing.user("u_operator").active)
+    assert "u_operator" in billhook("export", "users", parse=str)
     [story] = billhook("explain", "u_operator")
     assert story["state"]["subscriptions"][0]["id"] == signup.subscription
     changes = [each["change"]["type"] for each in story["timeline"] if "change" in each]
@@ -140,7 +141,6 @@ def test_the_documented_policy_allows_the_other_commands_and_no_more(stack, bill
     stack.client("sqs").send_message(QueueUrl=failures, MessageBody=json.dumps({"detail": change}))
     redriven = billhook("changes", "redrive", failures.rpartition("/")[2], "--yes")
     assert redriven["sent"] == [change["change_id"]]
-    assert "u_support" in billhook("export", "users", parse=str)
     with pytest.raises(ClientError, match="AccessDenied"):
         boto3.Session().client("dynamodb").list_tables()
 
