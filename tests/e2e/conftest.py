@@ -16,9 +16,4 @@ def stack(tmp_path_factory):
     }
     with deployed(tmp_path_factory.mktemp("e2e"), **settings) as stack:
         stack.store_secrets()
-        # ministack's CloudFormation ignores this property of a table.
-        stack.client("dynamodb").update_continuous_backups(
-            TableName=f"{stack.deployment.state_table}-usage",
-            PointInTimeRecoverySpecification={"PointInTimeRecoveryEnabled": True},
-        )
         yield stack

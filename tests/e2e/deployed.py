@@ -48,7 +48,18 @@ class Deployed:
         self.cdk("deploy", *flags, source=source)
         _link_bundles(assembly, shared / "bundles")
         outputs = json.loads((self.aws.folder / "outputs.json").read_text())
+        self._back_up_use()
         return replace(self, outputs=outputs[STACK_NAME])
+
+    def _back_up_use(self) -> None:
+        """ministack's CloudFormation ignores this property of a table, which `doctor` checks."""
+        dynamodb = self.client("dynamodb")
+        for name in dynamodb.list_tables()["TableNames"]:
+            if name.endswith("-usage"):
+                dynamodb.update_continuous_backups(
+                    TableName=name,
+                    PointInTimeRecoverySpecification={"PointInTimeRecoveryEnabled": True},
+                )
 
     @cached_property
     def deployment(self) -> Deployment:
