@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 from msgspec.structs import replace
 
@@ -125,7 +125,7 @@ def _with_bills(
 ) -> Funding:
     """Add bills to what is known, oldest first. Without a `subscription`, their time is past."""
     funding, voided = history.known, list[Span]()
-    for bill in bills:
+    for bill in _charges_first(bills):
         lines, has_failed = list(_spans_of(bill, history)), _has_failed(bill, subscription, now)
         if bill.is_first and funding.opening and not history.trial_end:
             is_under_way = bill.status == "open" and not has_failed
@@ -143,6 +143,21 @@ def _with_bills(
             on_terms = spans.merged((*funding.on_terms, *_beyond_presumed(bill, history)))
             funding = replace(funding, on_terms=on_terms, due_at=due_at)
     return funding
+
+
+def _charges_first(bills: Sequence[Bill]) -> Iterator[Bill]:
+    """Yield bills by age. Within one second, a credit comes after the charge that it takes back."""
+
+    def prices(bill: Bill, sign: int) -> set[tuple[str, int | None]]:
+        return {(each.price_id, each.quantity) for each in bill.lines if sign * each.amount > 0}
+
+    for _, same_second in groupby(bills, key=lambda each: each.created_at):
+        waiting = sorted(same_second, key=lambda each: sum(e.amount for e in each.lines) < 0)
+        while waiting:
+            charged = {price for each in waiting for price in prices(each, 1)}
+            ready = (each for each in waiting if not prices(each, -1) & (charged - prices(each, 1)))
+            waiting.remove(bill := next(ready, waiting[0]))
+            yield bill
 
 
 def _has_failed(bill: Bill, subscription: SubscriptionRow | None, now: int) -> bool:

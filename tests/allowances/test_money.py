@@ -636,6 +636,18 @@ def test_the_order_of_events_changes_nothing(user, order):
     assert user.left == about((500 + 2000 + 1000) / 3)
 
 
+@pytest.mark.parametrize("ids_to_skip", range(6))
+def test_changes_within_one_second_count_in_the_order_in_which_they_were_made(user, ids_to_skip):
+    user.subscribe("starter")
+    for _ in range(ids_to_skip):
+        user.account.create_card()
+    for price, seats in (("team_yearly", 100), ("pro_yearly", 1), ("team", 1)):
+        user.account.portal_change(user.latest, price, seats)
+    user.work()
+    user.go_to(31)
+    assert (user.left, user.balance().owed) == (500, 0)
+
+
 def test_a_steady_subscribers_facts_stay_small_and_a_spend_reads_once(user):
     user.subscribe()
     for month in range(1, 16):

@@ -29,7 +29,7 @@ class Payer:
         self._spends = []
         self._paying = set()
         """The subscriptions that were paid for at the last look."""
-        self._began_at = 0
+        self._began_at, self._looked_at = 0, shop.now
         self._resets_at = None
         self._has_begun = False
         self._overdrawn_at = inf
@@ -42,6 +42,10 @@ class Payer:
     def look(self):
         """Note what they have now. Call it after every change in Stripe."""
         now, quota = self._shop.now, self._quota_at(self._shop.now)
+        for ended_at, _ in list(self._stretches(self._looked_at, now))[1:]:
+            # Paid time can run out without any news, as when an app has waived the days after it.
+            self._diary.append((ended_at, min(self._diary[-1][1], self._quota_at(ended_at))))
+        self._looked_at = now
         paying = {e["id"] for e in self._shop.subscriptions if self._paid_quota(e, now)}
         if not paying & self._paying:
             self._began_at, self._resets_at, self._has_begun = now, None, bool(paying)
