@@ -81,7 +81,14 @@ class Holding:
         if any(each.end > sequel.start for each in self._unpaid):
             return []
         seats = added(self._quotas.lesser(sequel.seats, self.present), self._riders)
-        return [Stretch(sequel.start, self.end, seats)]
+        # Where an earlier price is still paid for, only what that lacks is given on trust.
+        lesser, start = self._quotas.lesser, sequel.start
+        overlaps = (
+            Stretch(max(a, start), b, {plan: -n for plan, n in lesser(paid, seats).items()})
+            for a, b, paid in self.paid
+            if b > start
+        )
+        return [Stretch(start, self.end, seats), *overlaps]
 
     @cached_property
     def expects_an_invoice(self) -> bool:
@@ -151,7 +158,7 @@ class Holding:
     @cached_property
     def _sequel(self) -> Stretch | None:
         """What follows its paid time: the same again, or at its start the opening seats."""
-        funding, paid_until = self.funding, facts.paid_until(self._paid)
+        funding, paid_until = self.funding, self._paid_until()
         if funding.opening and (start := funding.opening[0].start) >= paid_until:
             return Stretch(start, FOREVER, self._seats_at(funding.opening, start))
         if paid_until <= funding.free_since:
@@ -163,6 +170,18 @@ class Holding:
         earlier = paid_until - 1 - min(TRUSTED_AFTER, max(0, period) // 4)
         last = (self._seats_at(self._paid, time) for time in (paid_until - 1, earlier))
         return Stretch(paid_until, FOREVER, self._quotas.lesser(*last))
+
+    def _paid_until(self) -> int:
+        """An earlier price that was never credited can outlast the period of the present ones."""
+        if subscription := self.subscription:
+            prices = facts.billed_seats(subscription)
+            until = facts.paid_until([each for each in self._paid if each.price in prices])
+            if until and until in (
+                facts.period_start(subscription),
+                facts.period_end(subscription),
+            ):
+                return until
+        return facts.paid_until(self._paid)
 
     def _stretch(self, span: Span) -> Stretch:
         return Stretch(span.start, span.end, self._seats([(span.price, span.seats)]))

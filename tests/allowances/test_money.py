@@ -431,6 +431,14 @@ def test_a_grant_is_not_given_again_by_each_window_that_a_payment_opens(user):
 # Renewals
 
 
+def test_a_renewal_is_trusted_though_an_earlier_yearly_price_is_still_paid_for():
+    user = Customer("month", "classic")
+    user.subscribe("pro_yearly")
+    user.change("team", 10, "none")
+    user.go_to(30.5, work=False)
+    assert user.left == 5000
+
+
 def test_an_unpaid_renewal_leaves_the_rest_of_the_last_paid_window(user):
     user.subscribe()
     user.spend(900)

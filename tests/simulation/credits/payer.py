@@ -173,7 +173,9 @@ class Payer:
         return seats
 
     def _lines(self):
-        on_terms = (e for e in self._shop.invoices("open") if self._shop.now < (e["due_date"] or 0))
+        on_terms = [each for each in self._shop.invoices("open") if each["due_date"]]
+        if any(self._shop.now >= each["due_date"] for each in on_terms):
+            on_terms = []
         for invoice in (*self._shop.invoices("paid"), *on_terms):
             for line in invoice["lines"]["data"]:
                 if line["amount"] != sum(each["amount"] for each in line["discount_amounts"]):

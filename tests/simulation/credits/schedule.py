@@ -174,6 +174,8 @@ class Honest(Schedule):
             self._subscribe_before_billhook(opening)
         else:
             self.take(opening)
+        if draw.random() < 1 / 3:
+            self.wait(32 * DAY)
         for step in self.steps(draw.randint(3, 7)):
             self.take(step)
         self.wait("next window")
@@ -200,7 +202,7 @@ class Honest(Schedule):
         payer.look()
         self.merchant.look()
         events = shop.take_events()
-        if self.draw.random() < 1 / 2 and (late := self._may_be_late(events)):
+        if late := self._may_be_late(events):
             self.deliver([each for each in events if each not in late])
             self.tally["invoices that were late"] += 1
             self.judge(payer.see_balance(shop.balance()))

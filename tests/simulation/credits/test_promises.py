@@ -19,7 +19,7 @@ RULES = [
     (mutations.trust_every_renewal_anew, MINTED, 73),
     (mutations.take_a_failed_payment_for_a_late_one, MINTED, 5),
     (mutations.take_credit_for_unpaid_time_as_money, MINTED, 161),
-    (mutations.reset_on_the_first_of_the_month, SHORT, 87),
+    (mutations.reset_on_the_first_of_the_month, SHORT, 282),
     (mutations.open_a_window_with_each_subscription, DELAYED, 36),
     (mutations.wait_for_each_invoice, SHORT, 114),
 ]
