@@ -16,7 +16,8 @@ def example_of(kind):
     """An error with a value of its own for each argument that it takes."""
     if not inspect.isfunction(kind.__init__):
         return kind("It failed.")
-    return kind(**{name: f"the {name}" for name in inspect.signature(kind).parameters})
+    taken = inspect.signature(kind).parameters.values()
+    return kind(**{e.name: len(e.name) if e.annotation is int else f"the {e.name}" for e in taken})
 
 
 @pytest.mark.parametrize("kind", family_of(BillhookError), ids=lambda kind: kind.__name__)

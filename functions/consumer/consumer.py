@@ -123,7 +123,7 @@ class Consumer:
             "Event failed",
             None if only_waits else Metric.EVENTS_FAILED,
             **(_ids(message) if message else {"sqs_message_id": record.message_id}),
-            outcome="dead" if dead else "failed",
+            outcome="dead" if dead else "waiting" if only_waits else "failed",
             cause=cause,
             detail=detail,
             receives=receives,

@@ -66,7 +66,7 @@ async def test_a_client_is_made_once_off_the_loop_and_again_if_that_failed(gate)
 def test_a_bad_setting_is_refused_before_any_call():
     with pytest.raises(InvalidSetting, match="BILLHOOK_TABLE"):
         AsyncBilling()
-    with pytest.raises(InvalidSetting, match="plans must look like"):
+    with pytest.raises(InvalidSetting, match="^plans is .* Use an object"):
         AsyncBilling("State", plans=["pro"])
 
 

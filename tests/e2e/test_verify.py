@@ -73,4 +73,6 @@ def test_a_key_without_a_permission_gets_its_advice(stack, verify):
         _, [failure] = verify()
     finally:
         stack.stripe.keys[key] = None  # A function may have cached it, for the tests that follow.
-    assert failure.startswith("The stack's key may not read Invoices. Allow it that")
+    assert failure.startswith(
+        "The stack's key may not read Invoices, the invoice of Checkout Sessions. Allow it that"
+    )

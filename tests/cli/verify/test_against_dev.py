@@ -46,7 +46,7 @@ def test_it_passes_against_the_simulated_stripe_with_no_key_given(verify):
     code, told = verify()
     assert code == 0, told
     assert "local: verify passed." in told
-    assert "failed" not in told
+    assert [line for line in told.splitlines() if "failed" in line] == []
 
 
 def test_a_wrong_signing_secret_is_named(verify, sandbox, monkeypatch):
