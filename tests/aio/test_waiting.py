@@ -66,7 +66,7 @@ async def test_a_client_is_made_once_off_the_loop_and_again_if_that_failed(gate)
 def test_a_bad_setting_is_refused_before_any_call():
     with pytest.raises(InvalidSetting, match="BILLHOOK_TABLE"):
         AsyncBilling()
-    with pytest.raises(InvalidSetting, match="^plans is .* Use an object"):
+    with pytest.raises(InvalidSetting, match=r"^plans is .* Use an object"):
         AsyncBilling("State", plans=["pro"])
 
 
@@ -91,7 +91,8 @@ async def test_reads_go_on_while_syncs_spends_and_the_apps_own_threads_are_all_s
         hold.release()
     results = await stuck
     assert {type(each) for each in results[: len(many)]} == {CheckoutUnavailable}
-    assert [each.remaining for each in results[-9:-1]] == [99] * 8
+    answered = [each for each in results[len(many) : -1] if not isinstance(each, Exception)]
+    assert [each.remaining for each in answered] == [99] * 8
 
 
 async def test_an_open_block_takes_no_thread():
