@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from billhook.allowances.payments import Payments
 from billhook.allowances.quotas import Level, Measure
+from billhook.formats.funding import FOREVER
 from billhook.formats.usage import Debt, Window
 
 
@@ -35,7 +36,7 @@ def _after(debt: Debt, end: int, used: int, payments: Payments, measure: Measure
     start, settled = debt.until, payments.settled
     if start >= end or settled.highest(start, end) == inf:
         return replace(debt, until=max(start, end))
-    overcredited = payments.overcredited(start, end)
+    overcredited = payments.overcredited(-FOREVER, end)
     paid = ceil(settled.worth(start, end, measure) + payments.left_over(start, end))
     beyond, owed, advanced = used - paid, debt.owed, debt.advanced
     kept = min(debt.kept, settled.lowest(start, end)) if owed else inf
@@ -47,12 +48,12 @@ def _after(debt: Debt, end: int, used: int, payments: Payments, measure: Measure
         advanced += beyond
     else:
         owed, kept = owed + beyond, min(kept, settled.lowest(credited_at, end))
-    if overcredited:
-        owed, kept = owed + overcredited, min(kept, settled.at(end - 1))
+    if more := overcredited - debt.overcredited:
+        owed, kept = max(0, owed + more), min(kept, settled.at(end - 1))
     if not (owed or advanced):
-        return Debt(until=end)
+        return Debt(end, overcredited=overcredited)
     largest = max(debt.largest, used if beyond > 0 else 0)
-    return Debt(end, owed, advanced, largest, int(max(0, kept)) if owed else 0)
+    return Debt(end, owed, advanced, largest, int(max(0, kept)) if owed else 0, overcredited)
 
 
 def off_an_increase(owed: int, kept: Level, due: Fraction) -> int:

@@ -1,6 +1,6 @@
 """What a user has without paying for each window: trials, grants, lifetime plans, prices of 0."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Sequence
 from math import inf
 from typing import Literal, NamedTuple
 
@@ -18,6 +18,15 @@ class Gift(NamedTuple):
     since: int
     seats: Seats
     holding: Holding | None = None
+
+
+class Elsewhere(NamedTuple):
+    """The use in another window than the present one."""
+
+    window: Window
+    used: int
+    had_gifts: bool
+    """It is a paid window to which gifts were added."""
 
 
 def gifts_of(
@@ -52,11 +61,11 @@ def _gifts_in(
 
 
 def worth(
-    gifts: Iterable[Gift], paid: Seats, window: Window, others: Mapping[Window, int], quotas: Quotas
+    gifts: Iterable[Gift], paid: Seats, window: Window, others: Sequence[Elsewhere], quotas: Quotas
 ) -> Level:
     """Return what gifts add to a window, beside the seats that are `paid` for.
 
-    `others` is the use in other windows. A gift is not given again in a window that opens early.
+    A gift is not given again in a window that opens early.
     """
     total: Level = 0
     seats, trial_amount = paid, quotas.allowance.trial
@@ -65,12 +74,15 @@ def worth(
         amount = quotas.level(seats) - before if before < inf else 0
         if gift.kind == "trial" and trial_amount is not None:
             amount = as_level(trial_amount)
-        total += max(0, amount - sum(n for e, n in others.items() if _had(e, gift, window)))
+        total += max(0, amount - sum(each.used for each in others if _had(each, gift, window)))
     return total
 
 
-def _had(other: Window, gift: Gift, present: Window) -> bool:
+def _had(elsewhere: Elsewhere, gift: Gift, present: Window) -> bool:
     """Return whether another window had what a gift gives for the present one's time."""
+    other = elsewhere.window
+    if elsewhere.had_gifts and other.start <= present.start == gift.since < other.end:
+        return True
     if other.basis == "trial" and other.start != gift.since:
         return False
     began_after = other.start >= gift.since

@@ -104,7 +104,9 @@ class Holding:
         is_whole = any(map(_has_a_whole_period, self.subscription.items))
         has_renewed = began_at > paid_until and is_whole and not is_restarted
         is_yet_to_renew = facts.period_end(self.subscription) <= paid_until
-        return is_yet_to_renew or has_renewed or began_at == paid_until
+        may_be_short = self.funding.opening or self.end < FOREVER
+        has_just_renewed = began_at == paid_until and bool(is_whole or may_be_short)
+        return is_yet_to_renew or has_just_renewed or has_renewed
 
     @cached_property
     def billed(self) -> list[Stretch]:
@@ -124,9 +126,13 @@ class Holding:
 
     @property
     def lapsed(self) -> Iterator[tuple[int, int]]:
-        """The times that counted as paid, until a dispute or a due date."""
+        """The times that counted as paid until a dispute or due date, or whose invoice is late."""
         funding = self.funding
         yield from ((each.start, each.end) for each in funding.lapsed)
+        for (_, start, _), (end, _, _) in pairwise(self.paid):
+            has_failed = any(each.start < end and start < each.end for each in self._unpaid)
+            if funding.free_since < start < end and not has_failed:
+                yield start, end
         overdue = (each for each in funding.on_terms if each in self._unpaid)
         yield from (
             (e.start, min(e.end, funding.due_at)) for e in overdue if e.start < funding.due_at

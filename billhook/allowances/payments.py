@@ -70,6 +70,14 @@ class Payments:
         """Return what was credited without having been paid for, and falls between two times."""
         return sum(max(0, -int(self._worth(e, -FOREVER))) for e in self._overcredits(start, end))
 
+    def credited_ahead(self, time: int) -> int:
+        """Return what has been credited for time after this one, beyond what was paid for it."""
+        stretches = (e for each in self.holdings if each.subscription for e in each.paid)
+        short = [
+            each for each in stretches if each.end > time and self._quotas.level(each.seats) < 0
+        ]
+        return -int(self._worth(short, time)) if short else 0
+
     def first_overcredit(self, start: int) -> int:
         """Return since when there has been such a credit, of those that fall after a time."""
         lines = (line for each in self._overcredits(start, FOREVER) for line in each)

@@ -129,6 +129,7 @@ class _User:
         )
         kept = min(kept, debt.kept) if debt.owed else kept
         within_grace = paid + debts.grace_left(debt, level, is_daily=self.period == "day")
+        within_grace -= payments.credited_ahead(window.end)
         docked = debts.off_an_increase(debt.owed + overcredited, min(kept, level), due)
         included = max(0, min(ceil(due) - docked, within_grace)) + given
         used = sum(self.used[each] for each in counted)
@@ -193,7 +194,10 @@ class _User:
     def _gift_worth(self, window: Window, counted: Iterable[Window], time: int | None) -> Level:
         if not self.gifts:
             return 0
-        others = {each: self.used[each] for each in self.used.keys() - set(counted)}
+        others = [
+            gifts.Elsewhere(each, self.used[each], had_gifts=each.id in self.given)
+            for each in self.used.keys() - set(counted)
+        ]
         paid = {} if time is None else self.payments.seats_at(time)
         return gifts.worth(self.gifts, paid, window, others, self.quotas)
 
@@ -223,7 +227,7 @@ class _User:
         if not closed:
             return terms
         debt = self._debt_at(kept[0].start, anchor) if window.basis == "anchor" else self.carried
-        return terms._replace(closed=tuple(closed), carried=debt if debt.stands else None)
+        return terms._replace(closed=tuple(closed), carried=debt)
 
     def _with_limit(self, terms: Terms) -> Terms:
         if self.limit is None:

@@ -52,6 +52,8 @@ class Debt(Struct, frozen=True, omit_defaults=True):
     """The most that was used in one of those windows."""
     kept: int = 0
     """The lowest quota that the user has had since they came to owe."""
+    overcredited: int = 0
+    """The credit for unpaid time that is counted in this. More can turn up long afterwards."""
 
     @property
     def stands(self) -> bool:

@@ -13,7 +13,7 @@ from billhook.formats import notes
 from billhook.formats.rows import UserRow
 from billhook.formats.sizes import attributes
 from billhook.simulator.account.cards import CARDS
-from tests.simulation.credits.shop import DAY, FREE, USER, Shop
+from tests.simulation.credits.shop import DAY, FREE, HOUR, USER, Shop
 
 APRIL = datetime(2027, 4, 1, tzinfo=UTC)
 """It has 30 days."""
@@ -247,6 +247,14 @@ def test_a_credit_for_seats_that_were_never_paid_for_buys_no_credits(user):
     assert (user.invoices("paid")[-1]["total"], user.left) == (about(98_000), 0)
 
 
+def test_a_credit_for_a_year_that_proves_unpaid_buys_no_other_subscription(user):
+    user.subscribe("team_yearly", 10, collection_method="send_invoice", days_until_due=7)
+    user.change("starter")
+    user.go_to(8)
+    user.subscribe("team", 99)
+    assert (user.dollars, user.left <= 50) == (0, True)
+
+
 def test_an_upgrade_on_terms_counts_until_it_is_overdue(user):
     user.subscribe("team", collection_method="send_invoice", days_until_due=7)
     user.pay_open_invoices()
@@ -279,6 +287,14 @@ def test_switching_to_yearly_leaves_the_reset_where_it_was(user, anchor):
     for day in (30, 61, 91):
         user.go_to(day)
         assert user.spend_all() == 1000
+
+
+def test_a_change_while_the_renewal_is_a_draft_moves_no_window(user):
+    user.account.draft_seconds = HOUR
+    user.subscribe("team")
+    user.go_to(30.01)
+    user.change("team", 5)
+    assert user.balance().starts_at == APRIL + timedelta(days=30)
 
 
 def test_cancelling_the_older_of_two_plans_opens_no_window(user):
@@ -379,6 +395,14 @@ def test_a_trial_beside_a_paid_plan_is_given_once(user):
     assert user.spend_all() == 1250
     user.go_to(30)
     assert user.spend_all() == 1000
+
+
+def test_a_trial_is_not_given_again_when_the_plan_beside_it_ends(user):
+    paid = user.subscribe("boost")
+    user.subscribe(trial_period_days=14)
+    assert user.spend_all() == 1250
+    user.cancel(paid)
+    assert user.left == 0
 
 
 def test_whoever_buys_the_plan_of_a_used_grant_can_spend_at_once(user):

@@ -4,7 +4,7 @@ It knows the price list, Stripe's invoices and disputes, and what was spent. It 
 billhook's, and nothing that billhook has stored.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from datetime import UTC, datetime
 from math import ceil
 
@@ -88,7 +88,7 @@ class Merchant:
 
         Seats that were billed for under a week count only for their money.
         """
-        billed = []
+        billed, lines = [], defaultdict(list)
         for invoice in self._account.invoices.values():
             for offer, cents, line in self._lines(invoice):
                 start, end = line["period"]["start"], line["period"]["end"]
@@ -96,7 +96,12 @@ class Merchant:
                 if end - start < 7 * DAY:
                     quota = min(quota, cents * self._rate(offer))
                 item = line["parent"]["subscription_item_details"]["subscription_item"]
-                billed += [(start, end, item, quota)] if cents > 0 else []
+                # Stripe can bill an item anew without crediting what it has billed before.
+                earlier = sum(n for a, b, n in lines[item] if a <= start < b)
+                lines[item].append(
+                    (start, end, quota if cents > 0 else -offer.quota(line["quantity"]))
+                )
+                billed += [(start, end, item, quota + max(0, earlier))] if cents > 0 else []
         return max((_most_at(billed, start) for start, *_ in billed), default=0)
 
     @property

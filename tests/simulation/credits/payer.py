@@ -55,7 +55,9 @@ class Payer:
             self._overdrawn_at = min(self._overdrawn_at, now)
         if quota != self._diary[-1][1]:
             self._diary.append((now, quota))
-        if any(self._invoiced_quota(each, now) < 0 for each in self._shop.account.subscriptions):
+        credits = [(id, line["period"]) for id, line in self._lines() if line["amount"] < 0]
+        times = ((id, time) for id, each in credits for time in (now, each["end"] - 1))
+        if any(self._invoiced_quota(id, time) < 0 for id, time in times):
             self._has_false_credit = True
         self._paying = paying
 
