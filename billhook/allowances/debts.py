@@ -47,7 +47,9 @@ def _after(debt: Debt, end: int, used: int, payments: Payments, measure: Measure
     elif credited_at is None:
         advanced += beyond
     else:
-        owed, kept = owed + beyond, min(kept, settled.lowest(credited_at, end))
+        # An upgrade has a credit too, so the plan that they kept is the one after the first fall.
+        fell_at = settled.first_fall(credited_at, end) or credited_at
+        owed, kept = owed + beyond, min(kept, settled.lowest(fell_at, end))
     if more := overcredited - debt.overcredited:
         owed, kept = max(0, owed + more), min(kept, settled.at(end - 1))
     if not (owed or advanced):
@@ -58,7 +60,7 @@ def _after(debt: Debt, end: int, used: int, payments: Payments, measure: Measure
 
 def off_an_increase(owed: int, kept: Level, due: Fraction) -> int:
     """Return what a window loses for use that was paid back. The plan that was kept is spared."""
-    return max(0, min(owed, ceil(due) - int(kept)))
+    return max(0, min(owed, ceil(due) - int(max(0, kept))))
 
 
 def grace_left(debt: Debt, level: Level, *, is_daily: bool) -> int:

@@ -106,6 +106,8 @@ class Holding:
         is_yet_to_renew = facts.period_end(self.subscription) <= paid_until
         may_be_short = self.funding.opening or self.end < FOREVER
         has_just_renewed = began_at == paid_until and bool(is_whole or may_be_short)
+        # Switching the interval and back can begin a period without an invoice.
+        has_just_renewed &= not self.funding.changed_at
         return is_yet_to_renew or has_just_renewed or has_renewed
 
     @cached_property

@@ -94,6 +94,10 @@ class Timeline:
     def highest(self, start: int, end: int) -> Level:
         return max(level for _, _, level in self._steps(start, end))
 
+    def first_fall(self, start: int, end: int) -> int | None:
+        steps = pairwise(self._steps(start - 1, end + 1))
+        return next((time for (*_, was), (time, _, level) in steps if level < was), None)
+
     def worth(self, start: int, end: int, measure: Measure, unlimited: Level = 0) -> Fraction:
         """Return each level times its share of a window. Unlimited time counts as `unlimited`."""
         steps = ((a, b, unlimited if e == inf else e) for a, b, e in self._steps(start, end))

@@ -129,7 +129,8 @@ class _User:
         )
         kept = min(kept, debt.kept) if debt.owed else kept
         within_grace = paid + debts.grace_left(debt, level, is_daily=self.period == "day")
-        within_grace -= payments.credited_ahead(window.end)
+        ahead = payments.credited_ahead(window.end)
+        within_grace, overcredited = within_grace - ahead, overcredited + ahead
         docked = debts.off_an_increase(debt.owed + overcredited, min(kept, level), due)
         included = max(0, min(ceil(due) - docked, within_grace)) + given
         used = sum(self.used[each] for each in counted)

@@ -31,7 +31,7 @@ class Overcredit(Struct, frozen=True, array_like=True):
     """The lines of an invoice that credited time which was never paid for."""
 
     at: int
-    """When the time that was paid for before it runs out."""
+    """When the time that money had paid for before it runs out."""
     spans: tuple[Span, ...]
 
 

@@ -125,6 +125,7 @@ def _with_bills(
 ) -> Funding:
     """Add bills to what is known, oldest first. Without a `subscription`, their time is past."""
     funding, voided = history.known, list[Span]()
+    money_lasts_until = facts.paid_until(funding.paid)
     for bill in _charges_first(bills):
         lines, has_failed = list(_spans_of(bill, history)), _has_failed(bill, subscription, now)
         if bill.is_first and funding.opening and not history.trial_end:
@@ -137,7 +138,10 @@ def _with_bills(
             voided += lines
         elif bill.status == "paid":
             lines = _beyond_presumed(bill, history)
-            funding = _with_payment(funding, bill, lines, voided)
+            funding = _with_payment(funding, bill, lines, voided, money_lasts_until)
+            money_lasts_until = (
+                facts.paid_until(funding.paid) if bill.amount_paid else money_lasts_until
+            )
         elif bill.status == "open" and bill.due_at:
             due_at = min(filter(None, (funding.due_at, seconds(bill.due_at))))
             on_terms = spans.merged((*funding.on_terms, *_beyond_presumed(bill, history)))
@@ -186,13 +190,15 @@ def _with_failure(funding: Funding, bill: Bill, lines: list[Span], history: Hist
     )
 
 
-def _with_payment(funding: Funding, bill: Bill, lines: list[Span], voided: list[Span]) -> Funding:
+def _with_payment(
+    funding: Funding, bill: Bill, lines: list[Span], voided: list[Span], money_lasts_until: int
+) -> Funding:
     """Stripe credits unused time even if it was never paid for. That is no payment for the rest."""
     before, net = (*funding.paid, *funding.on_terms), list(spans.netted(lines))
     if sum(each.amount for each in bill.lines) >= 0 or _covers(before, net):
         return replace(funding, paid=spans.merged((*funding.paid, *net)))
     is_forgiven = not funding.unpaid and _covers((*before, *voided), net)
-    overcredit = Overcredit(max(facts.paid_until(before), seconds(bill.created_at)), tuple(net))
+    overcredit = Overcredit(max(money_lasts_until, seconds(bill.created_at)), tuple(net))
     return (
         funding if is_forgiven else replace(funding, overcredits=(*funding.overcredits, overcredit))
     )

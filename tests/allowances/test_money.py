@@ -195,6 +195,17 @@ def test_what_is_owed_never_comes_off_the_plan_that_they_stay_on(user):
     assert (user.left, user.balance().owed) == (0, about(49_000))
 
 
+def test_the_plan_that_they_stay_on_is_the_one_after_the_decrease(user):
+    user.subscribe()
+    user.go_to(10)
+    user.change("team", 100)
+    user.spend_all()
+    user.go_to(15)
+    user.change("team", 50)
+    user.go_to(30)
+    assert user.left == 25_000
+
+
 def test_what_is_owed_is_paid_off_by_the_increase(user):
     user.subscribe("team", 3)
     user.spend_all()

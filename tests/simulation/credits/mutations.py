@@ -37,7 +37,7 @@ def trust_every_renewal_anew(wrap):
 def take_a_failed_payment_for_a_late_one(wrap):
     @wrap(funding, "_with_failure")
     def _(real, known, bill, lines, history):
-        return funding._with_payment(known, bill, lines, [])
+        return funding._with_payment(known, bill, lines, [], 0)
 
 
 def take_credit_for_unpaid_time_as_money(wrap):

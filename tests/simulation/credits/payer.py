@@ -57,7 +57,7 @@ class Payer:
             self._diary.append((now, quota))
         credits = [(id, line["period"]) for id, line in self._lines() if line["amount"] < 0]
         times = ((id, time) for id, each in credits for time in (now, each["end"] - 1))
-        if any(self._invoiced_quota(id, time) < 0 for id, time in times):
+        if any(-self._invoiced_plans(id, time) for id, time in times):
             self._has_false_credit = True
         self._paying = paying
 
@@ -113,7 +113,11 @@ class Payer:
         return None
 
     def _window(self, balance):
-        return (balance.resets_at - self._period).timestamp(), balance.resets_at.timestamp()
+        """A window that ends on the 30th can have begun on the 31st."""
+        start = balance.resets_at - self._period
+        if start.day >= 28 and start < balance.starts_at <= start + relativedelta(day=31):
+            start = balance.starts_at if self._shop.resets == "month" else start
+        return start.timestamp(), balance.resets_at.timestamp()
 
     def _next(self, time):
         return (datetime.fromtimestamp(time, UTC) + self._period).timestamp()
