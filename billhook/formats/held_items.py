@@ -12,11 +12,10 @@ from billhook.models import ACTIVE_STATUSES
 Attributes = dict[str, Any]
 
 
-def as_stored(row: Attributes) -> Attributes:
+def as_stored(row: Attributes, *, hides_features: bool) -> Attributes:
     """Return an access row's attributes, with only what is held in each subscription's `items`."""
     row = row | {"subscriptions": list(map(_with_held_items, row["subscriptions"]))}
-    is_withheld = not row["active"] and any(each.get("withheld") for each in row["subscriptions"])
-    if is_withheld and row.get("features"):
+    if hides_features and row.get("features"):
         return row | {"features": [], "all_features": row["features"]}
     return row
 

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from billhook.errors import IndexNotReady, StoreThrottled, UnknownFormat
 from billhook.formats import held_items, sizes
-from billhook.formats.rows import AccessRow, Kind
+from billhook.formats.rows import AccessRow, CustomerRow, Kind
 from billhook.formats.schema import BLANK, FORMAT, PARTITION_KEY, SORT_KEY, Index, Key
 from billhook.store.attributes import from_item, to_item
 from billhook.store.upgrade import upgraded
@@ -126,7 +126,8 @@ class Table:
             "format": FORMAT,
         }
         if isinstance(row, AccessRow):
-            attributes = held_items.as_stored(attributes)
+            is_withheld = isinstance(row, CustomerRow) and row.is_withheld
+            attributes = held_items.as_stored(attributes, hides_features=is_withheld)
         return {"TableName": self.name, "Item": {**to_item(attributes), **address(key.pk)}}
 
     def created_at(self) -> datetime:

@@ -11,12 +11,12 @@ from billhook.sync.runner import Runner
 from billhook.sync.wiring import Parts
 
 
-def process(parts: Parts, runner: Runner, message: Message) -> Processed:
+def process(parts: Parts, runner: Runner, message: Message, receives: int) -> Processed:
     """Apply a message once, however often and in whatever order it comes."""
-    return Request.of(parts, message).retrying(partial(_process, parts, runner, message))
+    return Request.of(parts, message).retrying(partial(_process, parts, runner, message, receives))
 
 
-def _process(parts: Parts, runner: Runner, message: Message) -> Processed:
+def _process(parts: Parts, runner: Runner, message: Message, receives: int) -> Processed:
     store = parts.store
     earlier = store.log.event(message.account, message.event_id)
     if earlier and earlier.processed_at:
@@ -29,5 +29,6 @@ def _process(parts: Parts, runner: Runner, message: Message) -> Processed:
         )
     if message.account and message.is_from_stripe:
         store.accounts.note(message.account, message.context, message.received_at)
-    request = events.with_parent(Request.of(parts, message, earlier.lagged_at if earlier else ()))
+    lagged_at = earlier.lagged_at if earlier else ()
+    request = events.with_parent(Request.of(parts, message, lagged_at, receives))
     return mark(request, earlier, runner.run_event(request))

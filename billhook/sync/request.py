@@ -38,11 +38,30 @@ class Request:
     clock: Clock
     lagged_at: tuple[datetime, ...]
     """When each earlier read for this message seemed to lag."""
+    retries: int
+    """How many of those count against its patience."""
 
     @classmethod
-    def of(cls, parts: Parts, message: Message, lagged_at: tuple[datetime, ...] = ()) -> Self:
+    def of(
+        cls,
+        parts: Parts,
+        message: Message,
+        lagged_at: tuple[datetime, ...] = (),
+        receives: int | None = None,
+    ) -> Self:
+        """Copies of an event share `lagged_at`, so each goes by its own `receives` too."""
+        retries = min(len(lagged_at), receives - 1) if receives else len(lagged_at)
         stripe = StripeReader(parts.stripe, Scope(message.account, message.context))
-        return cls(message, parts.store, stripe, parts.prices, parts.policy, parts.clock, lagged_at)
+        return cls(
+            message,
+            parts.store,
+            stripe,
+            parts.prices,
+            parts.policy,
+            parts.clock,
+            lagged_at,
+            retries,
+        )
 
     @property
     def account(self) -> str | None:
@@ -51,10 +70,6 @@ class Request:
     @property
     def scope(self) -> Scope:
         return Scope(self.message.account, self.message.context)
-
-    @property
-    def retries(self) -> int:
-        return len(self.lagged_at)
 
     @property
     def can_retry(self) -> bool:
@@ -114,6 +129,6 @@ class Request:
     def _next_wait(self) -> float:
         """Return the seconds until the next read. Time lost to other failures counts as waited."""
         now = self.clock.now()
-        waited = (now - min(self.lagged_at, default=now)).total_seconds()
+        waited = (now - self.lagged_at[-self.retries]).total_seconds() if self.retries else 0
         left = sum(RETRY_SECONDS[: self.retries + 1]) - int(waited)
         return min(max(left, RETRY_SECONDS[0]), RETRY_SECONDS[self.retries])

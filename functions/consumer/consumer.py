@@ -86,7 +86,7 @@ class Consumer:
             message = self._intake.prepare(message)
             may_move = queue is self._live and _receives(record) == 1
             if not (may_move and self._lanes.move_to_bulk(message, batch_size)):
-                self._process(message)
+                self._process(message, _receives(record))
         except Exception as error:  # noqa: BLE001 - Whatever it was, the message must back off.
             self._fail(record, message, error)
             return
@@ -97,8 +97,8 @@ class Consumer:
     def _queue_of(self, record: SQSRecord) -> Queue:
         return self._lanes.queue_of(record.get("eventSourceARN"))
 
-    def _process(self, message: Message) -> None:
-        result = process(self._parts, self._runner, message)
+    def _process(self, message: Message, receives: int) -> None:
+        result = process(self._parts, self._runner, message, receives)
         facts = {name: value for name, value in result._asdict().items() if value}
         self._telemetry.info("Event processed", Metric.EVENTS_PROCESSED, **_ids(message), **facts)
 

@@ -83,8 +83,8 @@ class Customer:
         """The invoices that were made while the seller had paused collection."""
         self.free_until = {}
         """By subscription: when its collection was last resumed, or infinity while it is paused."""
-        self.endings, self.renewal_notices = [], set()
-        """Each a subscription and a time: when it was set to end, or said to renew."""
+        self.renewal_notices = set()
+        """Each a subscription, and when it was said to renew."""
         self.fresh_notices = set()
         """Those notices since which nothing has been done to the subscription's end."""
         self._sales = []
@@ -149,7 +149,8 @@ class Customer:
 
     def move_subscription(self, user, variant):
         for each in self._live()[:1]:
-            self.account.update_subscription(each["id"], metadata=naming(user))
+            notes = {name: text for name, text in each["metadata"].items() if name != "user_id"}
+            self.account.update_subscription(each["id"], metadata=notes | naming(user))
             self.assigned[each["id"]] = user
             self.has_changed_hands = True
 
@@ -302,7 +303,6 @@ class Customer:
                 self.account.update_subscription(each["id"], **self.account.plan_to_end(each, None))
             else:
                 self.account.cancel_at_period_end(each["id"], portal=variant % 2 == 0)
-                self.endings.append((each["id"], each["cancel_at"]))
 
     def near_renewal(self, user, variant):
         for each in self._live()[-1:]:

@@ -55,7 +55,6 @@ class Subscriber(Customer):
         )
         account.send_first_invoice(id)
         self.assigned[id], self.grants[id] = user, ends_at
-        self.endings.append((id, ends_at))
 
     # Bills
 

@@ -27,3 +27,11 @@ def test_a_500_does_not_restart_the_wait_for_a_lagging_read(world, lags_before, 
 
     assert record().attempts == 6 + failures
     assert (world.scheduler.now - began_at) // 60 == minutes
+
+
+def test_copies_of_an_event_do_not_use_up_each_others_wait(world):
+    session = world.account.checkout(status="open")
+    world.account.lag(matching=session, reads=8)
+    world.account.complete_checkout(session)
+    world.play(twice=True)
+    assert world.announced() == ["order.paid"]

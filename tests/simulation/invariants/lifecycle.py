@@ -92,7 +92,7 @@ def _has_happened(ledger, id, moment, change):
             was, now = (_stored_plan(change[side]["items"]) for side in ("before", "after"))
             return was != now and {was, now} <= {*plans} and times < len(plans) - 1
         case "ending":
-            dates = [at for each, at in customer.endings if each == id]
+            dates = [at for at, _ in groupby(each.ends_at for each in states) if at]
             return _seconds(subscription["ends_at"]) in dates and times < len(dates)
     dates = {at for each, at in customer.renewal_notices if each == id}
     will_renew = subscription["status"] in ACTIVE and not subscription["ends_at"]
@@ -103,9 +103,9 @@ def _recoveries(states):
     """How often it came out of arrears by anything but a write-off."""
     count, is_in_arrears = 0, False
     for each in states:
-        if each.status in IN_ARREARS or each.standing.is_overdue:
+        if each.status in IN_ARREARS or each.standing.is_overdue or each.standing.is_written_off:
             is_in_arrears = True
-        elif is_in_arrears and each.status == "active" and not each.standing.is_written_off:
+        elif is_in_arrears and each.status == "active":
             count, is_in_arrears = count + 1, False
     return count
 
