@@ -44,15 +44,13 @@ AT_LEAST = {"spends_per_second_one_user": 400}
 
 def main() -> int:
     figures, failed = measure(_chosen())
-    judged = {key: _judged(key, figures[key]) for key in AT_MOST if key in figures and not IS_TINY}
-    missed = {key for key, figure in judged.items() if figure > AT_MOST[key]}
+    targets = {} if IS_TINY else AT_MOST | AT_LEAST
+    judged = {key: _judged(key, figures[key]) for key in targets if key in figures}
+    missed = {key for key, figure in judged.items() if not _meets_target(key, figure)}
     for key, figure in judged.items():
+        bound = "at least" if key in AT_LEAST else "at most"
         verdict = "MISSED" if key in missed else "met"
-        print(f"{key:30}{figure:9.3f}  at most {AT_MOST[key]:<6}{verdict}")
-    for key in AT_LEAST.keys() & figures.keys():
-        missed |= {key} if figures[key] < AT_LEAST[key] else set()
-        verdict = "MISSED" if key in missed else "met"
-        print(f"{key:30}{figures[key]:9.3f} at least {AT_LEAST[key]:<6}{verdict}")
+        print(f"{key:30}{figure:9.3f} {bound:>8} {targets[key]:<6}{verdict}")
     for name in failed:
         print(f"{name} FAILED, with the error above. To repeat it: make bench ONLY={name}")
     print(json.dumps(rounded({key: figures[key] for key in (*judged, *figures)})))
@@ -66,6 +64,10 @@ def _chosen() -> set[str]:
     if unknown := sorted(names - ALL.keys()):
         parser.error(f"there is no measurement {unknown[0]!r}. Choose from {', '.join(ALL)}.")
     return names
+
+
+def _meets_target(key: str, figure: float) -> bool:
+    return figure >= AT_LEAST[key] if key in AT_LEAST else figure <= AT_MOST[key]
 
 
 def _judged(key: str, figure: Any) -> Any:
