@@ -37,7 +37,7 @@ def of(row: BillsRow, subscription: SubscriptionRow, now: datetime) -> Funding |
     if not (history := row.history):
         return None
     funding = _with_bills(history, row.bills, subscription, seconds(now))
-    if funding.opening and funding.opening[0].start < facts.paid_until(funding.paid):
+    if funding.opening and any(e.start <= funding.opening[0].start < e.end for e in funding.paid):
         funding = replace(funding, opening=())
     if subscription.live:
         funding = _with_changes(funding, history, row.bills)

@@ -300,9 +300,10 @@ def test_switching_to_yearly_leaves_the_reset_where_it_was(user, anchor):
         assert user.spend_all() == 1000
 
 
-def test_a_change_while_the_renewal_is_a_draft_moves_no_window(user):
+@pytest.mark.parametrize("trial_days", [None, 30])
+def test_a_change_while_the_renewal_is_a_draft_moves_no_window(user, trial_days):
     user.account.draft_seconds = HOUR
-    user.subscribe("team")
+    user.subscribe("team", trial_period_days=trial_days)
     user.go_to(30.01)
     user.change("team", 5)
     assert user.balance().starts_at == APRIL + timedelta(days=30)

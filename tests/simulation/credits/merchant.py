@@ -28,6 +28,7 @@ class Merchant:
         self._gifts = Counter()
         """What each trial and grant is worth, and each calendar window of a price of $0."""
         self._granted = {}
+        self._from_before = set()
         self._counted = {}
         """By invoice, the cents that counted as money at the last look."""
         self._beyond_recall = 0
@@ -46,6 +47,10 @@ class Merchant:
                 f"and {self.grace:,.0f} of grace"
             )
         return None
+
+    def see_deploy(self):
+        """A subscriber from before billhook counts as paid. Stripe sends no news of old terms."""
+        self._from_before = {each["id"] for each in self._shop.invoices("open") if each["due_date"]}
 
     def look(self):
         """Note what the merchant has given away, and what money has gone again."""
@@ -126,7 +131,7 @@ class Merchant:
         lost = {each["payment_intent"] for each in disputes if each["status"] == "lost"}
         for each in self._shop.invoices("paid", "open"):
             if each["status"] == "open":
-                if self._is_given_time(each):
+                if each["id"] in self._from_before or self._is_given_time(each):
                     yield each["id"], each["amount_due"]
             elif not (lost and each["amount_paid"] and self._account.intent_of(each["id"]) in lost):
                 yield each["id"], each["amount_paid"]

@@ -192,6 +192,7 @@ class Honest(Schedule):
         opening.act(shop, random.Random(opening.seed))
         shop.pass_time(self.draw.randrange(70 * DAY))
         shop.take_events()
+        self.merchant.see_deploy()
         shop.redeploy(announce_from=datetime.fromtimestamp(shop.now, UTC))
         shop.post(f"customers/{shop.customer}", metadata={"backfilled": True})
         self.tell(f"billhook is deployed: {shop.describe()}")
