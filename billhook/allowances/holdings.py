@@ -14,6 +14,8 @@ from billhook.models import Item, SubscriptionSummary
 
 TRUSTED_AFTER = 7 * DAY
 """Seats that were paid for a shorter time do not open the next window before it is paid for."""
+SHORT_INTERVALS = {"day": DAY, "week": 7 * DAY}
+"""Of a price with such an interval, a quarter of the period will do."""
 PAYING = ""
 """Stands among the seats for as long as a subscription gives anything, even no plan."""
 
@@ -173,11 +175,11 @@ class Holding:
             return Stretch(start, FOREVER, self._seats_at(funding.opening, start))
         if paid_until <= funding.free_since:
             return None
-        subscription = self.subscription
-        period = (
-            facts.period_end(subscription) - facts.period_start(subscription) if subscription else 0
+        items = self.subscription.items if self.subscription else ()
+        lengths = (
+            SHORT_INTERVALS.get(e.interval or "", FOREVER) * (e.interval_count or 1) for e in items
         )
-        earlier = paid_until - 1 - min(TRUSTED_AFTER, max(0, period) // 4)
+        earlier = paid_until - 1 - min([TRUSTED_AFTER, *(each // 4 for each in lengths)])
         last = (self._seats_at(self._paid, time) for time in (paid_until - 1, earlier))
         return Stretch(paid_until, FOREVER, self._quotas.lesser(*last))
 

@@ -93,6 +93,7 @@ class _User:
                 return paid
             # A debt, or a plan that names no quota, must not leave them less than a stranger.
             stranger = self._given(is_behind=True)._replace(owed=paid.owed, pending=paid.pending)
+            stranger = stranger._replace(resets_at=min(stranger.window.end, paid.window.end))
             return max(stranger, paid, key=self._left)
         if not (run and run.paid_until and any(each.is_behind(run.start) for each in holdings)):
             return self._given()

@@ -150,6 +150,16 @@ def test_seats_for_the_last_hour_do_not_open_the_next_window_on_trust(user):
     assert user.left == 50_000
 
 
+def test_seats_for_a_period_of_three_days_are_not_trusted_for_a_window():
+    user = Customer("month", "flexible")
+    user.subscribe()
+    user.go_to(27)
+    user.change("pro_yearly")
+    user.change("team", 100)
+    user.go_to(30.5, work=False)
+    assert user.left == 1000
+
+
 def test_more_seats_at_half_time_give_half_of_their_credits(user):
     user.subscribe("team")
     user.go_to(15)

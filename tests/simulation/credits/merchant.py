@@ -32,7 +32,7 @@ class Merchant:
         self._counted = {}
         """By invoice, the cents that counted as money at the last look."""
         self._beyond_recall = 0
-        """What was spent before the money for it was taken back, which no rule can prevent."""
+        """What was spent before its money, or a yearly price's discount, was taken back."""
 
     def see_spend(self, amount):
         """Enter a spend, and return how it breaks the promise, if it does."""
@@ -60,7 +60,7 @@ class Merchant:
         if self._shop.has_news:
             # Nobody can act on a loss before they hear of it.
             money = self._counted | money
-        bought = self.bought if self._counted.keys() - money.keys() else 0
+        bought = self.bought if self._counted.keys() != money.keys() else 0
         self._counted = money
         if bought:
             # Many daily windows can be lost at once, and no paid day is docked for them.

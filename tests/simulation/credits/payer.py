@@ -31,7 +31,7 @@ class Payer:
         """The subscriptions that were paid for at the last look."""
         self._began_at, self._looked_at = 0, shop.now
         self._resets_at = None
-        self._has_begun = False
+        self._has_begun, self._free_until = False, inf
         self._overdrawn_at = inf
         """When they first gave up seats whose credits they had already spent."""
         self._is_ahead = False
@@ -57,7 +57,7 @@ class Payer:
             self._diary.append((now, quota))
         credits = [(id, line["period"]) for id, line in self._lines() if line["amount"] < 0]
         times = ((id, time) for id, each in credits for time in (now, each["end"] - 1))
-        if any(-self._invoiced_plans(id, time) for id, time in times):
+        if any(-self._invoiced_prices(id, time) for id, time in times):
             self._has_false_credit = True
         self._paying = paying
 
@@ -79,7 +79,10 @@ class Payer:
         if self._has_false_credit or not self._paying:
             return None
         self.checks += 1
+        self._free_until = inf
         if balance.reason != "plan":
+            # They are shown the free amount, which says only when their own window ends at latest.
+            self._free_until = balance.resets_at.timestamp() if balance.resets_at else inf
             balance = replace(balance, resets_at=None)
         return self._late_reset(balance) or self._shortfall(balance)
 
@@ -99,9 +102,14 @@ class Payer:
         now, has_begun, self._has_begun = self._shop.now, self._has_begun, False
         if has_begun and not balance.included and self._overdrawn_at == inf:
             return "a_new_payer_can_spend: nothing is included"
+        if has_begun and sum(1 for _ in self._lines()) == 1:
+            bought = int(self._worth_ahead(now, self._next(now)) / (self._next(now) - now))
+            if balance.included < bought * 28 // 31:
+                return f"a_new_payer_can_spend: {balance.included:,} credits of {bought:,}"
         # Without a next reset, they still have the time that is paid for.
         start, end = self._window(balance) if balance.resets_at else (now, self._next(now))
-        due = (self._worth(start, now) + self._worth_ahead(now, end)) / (end - start)
+        until = min(end, self._free_until)
+        due = (self._worth(start, now) + self._worth_ahead(now, until)) / (end - start)
         if not balance.resets_at and self._is_ahead:
             return None
         # Credits that they spent and were paid back for may come off all but the plan they kept.
@@ -172,10 +180,16 @@ class Payer:
 
     def _invoiced_plans(self, subscription_id, time):
         seats = Counter()
+        for price, count in self._invoiced_prices(subscription_id, time).items():
+            seats[offer_of(price).plan] += count
+        return seats
+
+    def _invoiced_prices(self, subscription_id, time):
+        seats = Counter()
         for id, line in self._lines():
             if id == subscription_id and line["period"]["start"] <= time < line["period"]["end"]:
-                plan = offer_of(line["pricing"]["price_details"]["price"]).plan
-                seats[plan] += line["quantity"] if line["amount"] > 0 else -line["quantity"]
+                price = line["pricing"]["price_details"]["price"]
+                seats[price] += line["quantity"] if line["amount"] > 0 else -line["quantity"]
         return seats
 
     def _lines(self):

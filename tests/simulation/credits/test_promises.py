@@ -10,6 +10,7 @@ from tests.simulation.search import TOO_HARD
 MINTED = "use_stays_within_the_money"
 DELAYED = "no_reset_is_delayed"
 SHORT = "a_payer_gets_their_quota"
+WAITING = "a_new_payer_can_spend"
 
 # The number is a seed that catches the rule. It only saves time: the others are tried after it.
 RULES = [
@@ -19,7 +20,7 @@ RULES = [
     (mutations.trust_every_renewal_anew, MINTED, 73),
     (mutations.take_a_failed_payment_for_a_late_one, MINTED, 5),
     (mutations.take_credit_for_unpaid_time_as_money, MINTED, 161),
-    (mutations.reset_on_the_first_of_the_month, SHORT, 282),
+    (mutations.reset_on_the_first_of_the_month, WAITING, 0),
     (mutations.open_a_window_with_each_subscription, DELAYED, 36),
     (mutations.wait_for_each_invoice, SHORT, 114),
 ]
