@@ -160,12 +160,16 @@ def _with_subscriber(
         return row if sales.payer_of(stored) else row.anonymized(), None
     # An incomplete subscription has another event to come.
     is_unpaid = getattr(subscription, "status", None) == "incomplete"
+    remembered = known.checkout_user_id if known else None
+    if known and getattr(found.customer, "deleted", True):
+        # Only the stored row still knows whom a deleted customer's metadata named.
+        remembered = remembered or known.user_id
     bought = Bought(
         id,
         row.created_at,
         # Fresh metadata outranks the stored row, which may not show a move yet.
         translate.user_named_by(details, subscription, key=request.policy.user_id_key),
-        (known.checkout_user_id or known.user_id) if known else None,
+        remembered,
         was_searched=bool(known and known.search_over),
         may_wait=request.can_retry or is_unpaid,
     )

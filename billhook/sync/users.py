@@ -123,6 +123,9 @@ def _assign(request: Request, customer: CustomerRow, listed: SaleRow) -> list[Co
             RetryLater(f"{customer.id} may since have ceased to name a user.", retries=2)
         )
         if not customer.synced_at or customer.synced_at < sale.synced_at:
+            if isinstance(sale, InvoiceRow) and sale.subscription_id:
+                # Its subscription's row is as old. The customer's next sync gives it a user.
+                return []
             customer = replace(customer, metadata_user_id=None)
     user_id, is_erased = customer.default_user_id, False
     if isinstance(sale, InvoiceRow) and sale.subscription_id:

@@ -61,7 +61,7 @@ def standing_of(account, customer, id, shut_out):
         verdicts["unpaid"] = PERHAPS
     reasons = frozenset(reason for reason, verdict in verdicts.items() if verdict is not None)
     counted = [each for each in bills if each.status != "void"]
-    is_written_off = bool(counted) and counted[-1].status == "uncollectible"
+    is_written_off = any(e.status == "uncollectible" and not e.is_waived for e in counted[-1:])
     is_overdue = any(each.is_on_terms and each.due_at < now for each in books.owed)
     return Standing(reasons, any(verdicts.values()), is_written_off, is_overdue)
 

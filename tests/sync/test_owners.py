@@ -305,3 +305,15 @@ def test_an_invoice_stays_its_payers_when_the_subscriptions_next_user_is_erased(
     world.erase("bob")
     world.play(late)
     assert world.app.invoice(signup.invoice).user_id == "ada"
+
+
+def test_an_invoice_does_not_go_to_a_user_whom_its_customer_no_longer_names(world):
+    customer = world.account.create_customer({"user_id": "ada"})
+    subscription = world.account.create_subscription(customer)
+    world.play()
+    world.account.update_customer(customer, {})
+    late = world.stripe.take_events()
+    invoice = world.account.renew(subscription)
+    world.play([each for each in world.stripe.take_events() if each.type == "invoice.paid"])
+    world.play(late)
+    assert world.app.invoice(invoice).user_id is None
