@@ -133,8 +133,9 @@ class Holding:
         """The times that counted as paid until a dispute or due date, or whose invoice is late."""
         funding = self.funding
         yield from ((each.start, each.end) for each in funding.lapsed)
-        times = [(each.start, each.end) for each in (*self.paid, *funding.opening[:1])]
-        yield from times[len(self.paid) :] if self.paid and not self._unpaid else ()
+        opening = [(each.start, each.end) for each in funding.opening[:1]]
+        yield from opening if self.paid and not self._unpaid else ()
+        times = (*opening, *((each.start, each.end) for each in self.paid))
         for (_, start), (end, _) in pairwise(sorted(times)):
             has_failed = any(each.start < end and start < each.end for each in self._unpaid)
             if funding.free_since < start < end and not has_failed:
