@@ -93,9 +93,9 @@ def g4_an_older_subscribers_end_is_announced(ledger):
     for id in filter(history.has_left, sorted(history.due & history.present.subscriptions.keys())):
         was, row = history.moments[0].subscriptions[id], ledger.rows["subscription"].get(id, {})
         user = row.get("user_id")
-        # One that had already lost access at its first sight is stored in silence.
-        running = history.moments[: history.ended_at[id]]
-        has_lasted = all(each.subscriptions[id].gives_access for each in running)
+        # A user who had already lost it at its first sight is unknown to billhook.
+        running = (each.subscriptions[id] for each in history.moments[: history.ended_at[id]])
+        has_lasted = all(each.gives_access and each.payer == was.payer for each in running)
         is_plain = has_lasted and user == was.payer and user not in history.erasure_begun
         if (
             user
