@@ -133,6 +133,9 @@ class Holding:
         """The times that counted as paid until a dispute or due date, or whose invoice is late."""
         funding = self.funding
         yield from ((each.start, each.end) for each in funding.lapsed)
+        sequel = None if self.subscription else self._sequel
+        if sequel and sequel.start < self.end and all(e.end <= sequel.start for e in self._unpaid):
+            yield sequel.start, self.end
         opening = [(each.start, each.end) for each in funding.opening[:1]]
         yield from opening if self.paid and not self._unpaid else ()
         times = (*opening, *((each.start, each.end) for each in self.paid))

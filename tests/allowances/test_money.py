@@ -319,6 +319,15 @@ def test_a_change_while_the_renewal_is_a_draft_moves_no_window(user, trial_days)
     assert user.balance().starts_at == APRIL + timedelta(days=30)
 
 
+def test_cancelling_a_plan_whose_renewal_is_a_draft_moves_no_window(user):
+    user.account.draft_seconds = HOUR
+    older = user.subscribe()
+    user.go_to(30.01)
+    user.subscribe("boost")
+    user.cancel(older)
+    assert user.balance().starts_at == APRIL + timedelta(days=30)
+
+
 def test_cancelling_the_older_of_two_plans_opens_no_window(user):
     older = user.subscribe()
     user.go_to(15)
