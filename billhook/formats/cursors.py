@@ -116,6 +116,14 @@ class ReviewCursor(Cursor, frozen=True, kw_only=True):
     unfinished: ScanPosition | None = None
 
 
+class SettingsCursor(Cursor, frozen=True, kw_only=True):
+    """The settings with which a function last started, and have been in use since `started_at`."""
+
+    name: ClassVar[str] = "settings"
+
+    settings: str | None = None
+
+
 class ListPosition(Struct, frozen=True, kw_only=True):
     after: str | None = None
 

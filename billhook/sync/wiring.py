@@ -7,9 +7,11 @@ from billhook.aws.secrets import CachedSecret, api_key
 from billhook.aws.stack_catalog import read_catalog
 from billhook.errors import CatalogUnavailable
 from billhook.formats.catalog import Catalog
+from billhook.formats.cursors import SettingsCursor
 from billhook.formats.rows import recast
 from billhook.formats.settings import StripeReaderSettings
 from billhook.rules.context import Policy
+from billhook.store.cursors import Cursors
 from billhook.store.state import Store
 from billhook.stripe.api import StripeApi
 from billhook.stripe.prices import Prices
@@ -42,7 +44,14 @@ def parts(settings: StripeReaderSettings, client: Callable[[str], Any], clock: C
         # Stripe's times are whole seconds: what is made in that very second counts as new.
         announce_from=announce_from.replace(microsecond=0),
     )
+    _note_settings(Cursors(store.state), policy, clock)
     return Parts(store, stripe, Prices(stripe, clock), policy, clock)
+
+
+def _note_settings(cursors: Cursors, policy: Policy, clock: Clock) -> None:
+    """Leave a trace for the review, which would not see a deploy that is undone within the hour."""
+    if cursors.get(SettingsCursor).settings != policy.row_settings:
+        cursors.put(SettingsCursor(settings=policy.row_settings, started_at=clock.now()))
 
 
 def _catalog(settings: StripeReaderSettings, client: Callable[[str], Any]) -> Catalog:

@@ -13,7 +13,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from billhook.errors import UnknownFormat
-from billhook.formats.cursors import ReviewCursor, ScanPosition
+from billhook.formats.cursors import ReviewCursor, ScanPosition, SettingsCursor
 from billhook.formats.messages import Message
 from billhook.formats.rows import (
     LONG_AGO,
@@ -53,11 +53,17 @@ class Review(Job[ReviewCursor]):
         # A sync that was under way at a deploy or an erasure can write after the review has passed.
         follows_deploy = cursor.again_at is not None and began_at < cursor.again_at <= as_of
         follows_erasure = bool(self.run.store.erasures_since(began_at - LONGEST_SYNC))
-        return self.run.requested or follows_deploy or follows_erasure
+        is_prompted = self.run.requested or follows_deploy or follows_erasure
+        return is_prompted or self._had_other_settings(cursor)
+
+    def _had_other_settings(self, cursor: ReviewCursor) -> bool:
+        """Return whether other settings have been in use since the last pass began."""
+        changed_at = self.run.cursors.get(SettingsCursor).started_at
+        return changed_at is not None and cursor.began_before(changed_at)
 
     def begin(self, scope: Scope, cursor: ReviewCursor) -> ReviewCursor:
         run, settings = self.run, self.run.policy.row_settings
-        is_same = cursor.settings == settings
+        is_same = cursor.settings == settings and not self._had_other_settings(cursor)
         if is_same and not run.requested and run.should_defer():
             return cursor
         # A row is dated by the start of its fetch.

@@ -89,8 +89,10 @@ class Ledger:
     def _keep_columns(self, write):
         """An app exports the users from before billhook, and itself forgets an erased one."""
         history = self.history
+        is_first_sync = any(not before.get("synced_at") for before, _ in write.of("customer"))
         for before, row in write.of("user"):
             user, gained = row["id"], self._sources(row) - self._sources(before)
+            gained = self._sources(row) if is_first_sync else gained
             is_exported = user not in self.told and any(map(history.is_older, gained))
             if is_exported or history.is_being_erased(user):
                 self.columns[user] = row

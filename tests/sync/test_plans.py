@@ -176,3 +176,18 @@ def test_the_manuals_plan_column_ends_right_in_any_order_of_deliveries(world):
             for event in order:
                 app["handler"](event, None)
             assert db.execute("SELECT plan FROM users").fetchall() == [("team",)]
+
+
+def test_a_catalog_that_is_undone_within_the_hour_leaves_no_plan_behind(simulate):
+    first = {"plans": {"basic": ["pro"]}}
+    world = simulate(catalog=first)
+    for _ in range(3):
+        world.an_hour_on()
+    world.redeploy(catalog={"plans": {"renamed": ["pro"]}})
+    world.account.subscribe(reference="u_1")
+    world.play()
+    assert world.user("u_1").plans == {"renamed": 1}
+
+    world.redeploy(catalog=first)
+    world.an_hour_on()
+    assert world.user("u_1").plans == {"basic": 1}
