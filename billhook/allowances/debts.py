@@ -63,9 +63,9 @@ def off_an_increase(owed: int, kept: Level, due: Fraction) -> int:
     return max(0, min(owed, ceil(due) - int(max(0, kept))))
 
 
-def grace_left(debt: Debt, level: Level, *, is_daily: bool) -> int:
+def grace_left(debt: Debt, on_trust: int, *, is_daily: bool) -> int:
     """Return what is left of the one window of grace. Below zero, it comes off any plan."""
-    window = max(debt.largest, int(level))
+    window = debt.largest if debt.advanced else max(debt.largest, on_trust)
     # One bank debit is under way for many daily windows, and they are all that one grace.
     advanced = min(debt.advanced, window) if is_daily else debt.advanced
     return window - debt.owed - advanced

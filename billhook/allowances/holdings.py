@@ -107,10 +107,12 @@ class Holding:
         has_renewed = began_at > paid_until and is_whole and not is_restarted
         is_yet_to_renew = facts.period_end(self.subscription) <= paid_until
         may_be_short = self.funding.opening or self.end < FOREVER
-        has_just_renewed = began_at == paid_until and bool(is_whole or may_be_short)
+        has_just_renewed = began_at == paid_until and bool(
+            (is_whole and began_at != anchor) or may_be_short
+        )
         # Switching the interval and back can begin a period without an invoice.
-        has_just_renewed &= not self.funding.changed_at
-        return is_yet_to_renew or has_just_renewed or has_renewed
+        is_plain = self.subscription.collection_paused or not self.funding.changed_at
+        return is_yet_to_renew or (is_plain and (has_just_renewed or has_renewed))
 
     @cached_property
     def billed(self) -> list[Stretch]:
@@ -137,11 +139,11 @@ class Holding:
         if sequel and sequel.start < self.end and all(e.end <= sequel.start for e in self._unpaid):
             yield sequel.start, self.end
         opening = [(each.start, each.end) for each in funding.opening[:1]]
-        yield from opening if self.paid and not self._unpaid else ()
+        yield from opening if self.paid else ()
         times = (*opening, *((each.start, each.end) for each in self.paid))
         for (_, start), (end, _) in pairwise(sorted(times)):
             has_failed = any(each.start < end and start < each.end for each in self._unpaid)
-            if funding.free_since < start < end and not has_failed:
+            if funding.free_since < start < end and (end - start < DAY or not has_failed):
                 yield start, end
         overdue = (each for each in funding.on_terms if each in self._unpaid)
         yield from (

@@ -129,7 +129,9 @@ class _User:
             min(window.start, payments.first_overcredit(window.start)), time + 1
         )
         kept = min(kept, debt.kept) if debt.owed else kept
-        within_grace = paid + debts.grace_left(debt, level, is_daily=self.period == "day")
+        within_grace = paid + debts.grace_left(
+            debt, ceil(due) - paid, is_daily=self.period == "day"
+        )
         ahead = payments.credited_ahead(window.end)
         within_grace, overcredited = within_grace - ahead, overcredited + ahead
         docked = debts.off_an_increase(debt.owed + overcredited, min(kept, level), due)

@@ -36,7 +36,7 @@ class Payer:
         """When they first gave up seats whose credits they had already spent."""
         self._is_ahead = False
         self._has_false_credit = False
-        """Classic billing has credited seats that were added for nothing, and that pays since."""
+        """Stripe has credited time that they never paid for or have used, and that pays since."""
         self.checks = 0
 
     def look(self):
@@ -58,6 +58,18 @@ class Payer:
         credits = [(id, line["period"]) for id, line in self._lines() if line["amount"] < 0]
         times = ((id, time) for id, each in credits for time in (now, each["end"] - 1))
         if any(-self._invoiced_prices(id, time) for id, time in times):
+            self._has_false_credit = True
+        # A credit that comes late can give back the money for time that they have used since.
+        live = {each["id"] for each in self._shop.subscriptions}
+        spent_at = [at for at, amount in self._spends if amount > PRICES["starter"].credits]
+        used = (
+            (id, at)
+            for id, e in credits
+            if id in live
+            for at in spent_at
+            if e["start"] < at < e["end"]
+        )
+        if any(not self._invoiced_quota(id, at) for id, at in used):
             self._has_false_credit = True
         self._paying = paying
 
