@@ -73,6 +73,8 @@ class SubscriptionRow(Subscription, frozen=True, kw_only=True):
     """The `trial_end` that was last announced as near."""
     trial_extended: bool = False
     story: AnnouncedChanges = AnnouncedChanges()
+    standing_told: bool = False
+    """A `subscription.changed` has said whether it is withheld."""
     in_arrears_since: datetime | None = None
     """Set while it is behind with a payment, also after that was written off."""
     collection_resumed_at: datetime | None = None

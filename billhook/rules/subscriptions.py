@@ -20,7 +20,7 @@ TRIAL_NOTICE = timedelta(days=3, hours=1)
 END_NOTICES = ("subscription.ending", "subscription.ended")
 COMPARED_FIELDS = (*SubscriptionSummary.__struct_fields__, "metadata")
 NOT_FROM_STRIPE = (
-    *("story", "trial_notice_for", "in_arrears_since", "collection_resumed_at"),
+    *("story", "standing_told", "trial_notice_for", "in_arrears_since", "collection_resumed_at"),
     *("withheld", "granted", "granted_quantity", "grant_ends_at"),
 )
 
@@ -139,6 +139,7 @@ def written(
     changes: list[Change] = []
     changed = changed_fields(before, row)
     if changed and not _is_silent(before, row, changed, context, user_is_announced):
+        row = replace(row, standing_told=True)
         changes.append(
             context.change(
                 SubscriptionChange,
@@ -191,8 +192,8 @@ def _is_silent(
 ) -> bool:
     if row.erased or (before and before.presumed and "status" not in changed):
         return True
-    if context.is_import and set(changed) <= set(NOT_FROM_STRIPE):
-        # The review has applied a new release's rules. Any loss of access has its own change.
+    if context.is_import and not row.standing_told and set(changed) <= set(NOT_FROM_STRIPE):
+        # It has been judged for the first time. Any loss of access has its own change.
         return True
     only_found_its_user = before is not None and not before.user_id and changed == ("user_id",)
     if only_found_its_user and not row.live:

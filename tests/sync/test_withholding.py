@@ -119,6 +119,17 @@ def test_after_a_lost_dispute_only_a_paid_renewal_gives_access_back(world):
     assert withheld(world, signup) is None
 
 
+def test_a_loss_that_an_import_finds_before_its_event_is_still_a_change(world):
+    signup = monthly(world)
+    lose(world, signup.invoice)
+    late = world.stripe.take_events()
+    world.ask("history")
+    assert withheld(world, signup) == "dispute_lost"
+    world.play(late)
+    told = [(e.changed, e.after.withheld) for e in world.changes("subscription.changed")[1:]]
+    assert told == [(("withheld",), "dispute_lost")]
+
+
 def test_a_late_invoice_does_not_lock_out_a_payer_who_lost_an_earlier_dispute(world):
     signup = monthly(world)
     world.account.renew(signup.subscription)
