@@ -23,9 +23,6 @@ BLANK = "-"
 TTL_ATTRIBUTE = "expires_at"
 LOG_RETENTION = timedelta(days=90)
 
-CURSOR_PREFIX = "cursor#"
-"""The only keys that the reconciler may write."""
-
 
 class Key(NamedTuple):
     kind: "Kind"
