@@ -24,6 +24,7 @@ os.environ.update(
 
 # The environment above must be in place before these make a client.
 from billhook.aws.telemetry import logger  # noqa: E402
+from billhook.simulator import SimulatedStripe  # noqa: E402
 from tests.economy import EconomicalEmulator  # noqa: E402
 from tests.harness import Harness  # noqa: E402
 from tests.privacy import assert_private  # noqa: E402
@@ -55,6 +56,28 @@ def pytest_collection_finish():
 def _quicker_coverage(pytestconfig):
     with libraries_untraced() if pytestconfig.getoption("--cov", None) else nullcontext():
         yield
+
+
+class Clock:
+    now = 1_800_000_000
+
+    def __call__(self):
+        return self.now
+
+
+@pytest.fixture
+def clock():
+    return Clock()
+
+
+@pytest.fixture
+def sim(clock):
+    return SimulatedStripe(clock=clock, seed=1)
+
+
+@pytest.fixture
+def account(sim):
+    return sim.platform
 
 
 @pytest.fixture(scope="session")

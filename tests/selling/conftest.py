@@ -8,7 +8,6 @@ import stripe
 
 from billhook import Seller
 from billhook.local.server import serve
-from billhook.simulator import SimulatedStripe
 from billhook.testing import InMemoryBilling
 from tests.selling.shop import Shop
 
@@ -21,13 +20,6 @@ PRICES = {
 }
 
 
-class Clock:
-    now = 1_800_000_000
-
-    def __call__(self):
-        return self.now
-
-
 class Wire:
     """Stands before the simulator. `before[path]` runs once, just before a POST to that path."""
 
@@ -38,21 +30,6 @@ class Wire:
         if environ["REQUEST_METHOD"] == "POST" and self.before.get(environ["PATH_INFO"]):
             self.before[environ["PATH_INFO"]].pop()()
         return self.sim(environ, start_response)
-
-
-@pytest.fixture
-def clock():
-    return Clock()
-
-
-@pytest.fixture
-def sim(clock):
-    return SimulatedStripe(clock=clock, seed=1)
-
-
-@pytest.fixture
-def account(sim):
-    return sim.platform
 
 
 @pytest.fixture

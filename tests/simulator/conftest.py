@@ -3,29 +3,6 @@ import requests
 import stripe
 
 from billhook.local.server import serve
-from billhook.simulator import SimulatedStripe
-
-
-class Clock:
-    now = 1_800_000_000
-
-    def __call__(self):
-        return self.now
-
-
-@pytest.fixture
-def clock():
-    return Clock()
-
-
-@pytest.fixture
-def sim(clock):
-    return SimulatedStripe(clock=clock, seed=1)
-
-
-@pytest.fixture
-def account(sim):
-    return sim.platform
 
 
 @pytest.fixture
