@@ -10,8 +10,8 @@ from billhook.bulk.runner import CopyingRunner
 from billhook.errors import CheckoutNotFound, StripeAccountGone, StripeNotFound
 from billhook.formats.checkout_call import NOT_FOUND, CheckoutAnswer, CheckoutRequest, SyncRequest
 from billhook.formats.settings import StripeReaderSettings
+from billhook.functions.checkout.calls import Calls
 from billhook.sync import wiring
-from billhook.sync.calls import Calls
 from billhook.system.clock import Clock
 
 

@@ -32,9 +32,9 @@ from billhook.formats.routes import SubjectKind
 from billhook.formats.rows import Failure
 from billhook.formats.settings import ConsumerSettings
 from billhook.functions.consumer import backoff
+from billhook.functions.consumer.intake import Intake
 from billhook.functions.consumer.lanes import Lanes
 from billhook.sync import process, wiring
-from billhook.sync.intake import Intake
 from billhook.system.clock import Clock
 
 DEADLINE_MARGIN = timedelta(seconds=25)

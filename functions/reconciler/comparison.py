@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from billhook.errors import StripeUndecodable
 from billhook.formats.rows import CustomerRow, SubscriptionRow, UserRow
+from billhook.functions.reconciler import drift
+from billhook.functions.reconciler.drift import Verdict
 from billhook.functions.reconciler.recent_events import RecentEvents
 from billhook.functions.reconciler.run import Run
 from billhook.models import Subscription
-from billhook.rules import drift
-from billhook.rules.drift import Verdict
 from billhook.stripe import objects, translate
 from billhook.stripe.api import Scope
 from billhook.stripe.reader import StripeReader

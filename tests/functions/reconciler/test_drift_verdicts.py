@@ -1,7 +1,7 @@
 import pytest
 from msgspec.structs import replace
 
-from billhook.rules import drift
+from billhook.functions.reconciler import drift
 from tests.rules.given import day, subscription
 
 STORED = subscription(user_id="u_1")
