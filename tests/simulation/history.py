@@ -50,6 +50,8 @@ class History:
         """The events whose read may lag with nothing in them to show it, and their objects."""
         self._nameless = set()
         """The subscriptions that have been in nobody's name since the last rest."""
+        self._paused_unseen = set()
+        """The subscriptions that were paused before billhook had to know of them."""
         self._shut_out = {}
         """By invoice over which Stripe took access away: whether that lasted until a rest."""
         self._settled = set()
@@ -80,6 +82,8 @@ class History:
                 self.ended_at.setdefault(id, now)
             if each.status == "unpaid":
                 self._shut_out.setdefault(newest_bill(account, id), False)
+            if each.status == "paused" and id not in self.stored:
+                self._paused_unseen.add(id)
             if not self.may_hold(each):
                 self._nameless.add(id)
         for key, each in sales.items():
@@ -261,6 +265,9 @@ class History:
             earlier = self.moments[self.last_rest].subscriptions.get(id)
             return bool(earlier and earlier.standing.is_withheld)
         older = self.moments[0].subscriptions.get(id)
+        if id in self._paused_unseen and older and older.standing.reasons == {"unpaid"}:
+            # The seller has resumed it in spite of its debt, of which no status tells any more.
+            return False
         return self.has_had_an_hourly_run or not (older and older.standing.reasons)
 
     def _note_event(self, event, now):
