@@ -132,6 +132,7 @@ class _User:
         within_grace = paid + debts.grace_left(
             debt, ceil(due) - paid, is_daily=self.period == "day"
         )
+        within_grace -= payments.overcredited(window.start, time + 1)
         ahead = payments.credited_ahead(window.end)
         within_grace, overcredited = within_grace - ahead, overcredited + ahead
         docked = debts.off_an_increase(debt.owed + overcredited, min(kept, level), due)

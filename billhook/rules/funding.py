@@ -196,12 +196,22 @@ def _with_payment(
     """Stripe credits unused time even if it was never paid for. That is no payment for the rest."""
     before, net = (*funding.paid, *funding.on_terms), list(spans.netted(lines))
     if sum(each.amount for each in bill.lines) >= 0 or _covers(before, net):
-        return replace(funding, paid=spans.merged((*funding.paid, *net)))
+        return _with_credits_made_good(replace(funding, paid=spans.merged((*funding.paid, *net))))
     is_forgiven = not funding.unpaid and _covers((*before, *voided), net)
     overcredit = Overcredit(max(money_lasts_until, seconds(bill.created_at)), tuple(net))
     return (
         funding if is_forgiven else replace(funding, overcredits=(*funding.overcredits, overcredit))
     )
+
+
+def _with_credits_made_good(funding: Funding) -> Funding:
+    """Count as ordinary the credits for time whose charge was invoiced and paid after them."""
+    for each in funding.overcredits:
+        if _covers(funding.paid, each.spans):
+            others = tuple(e for e in funding.overcredits if e is not each)
+            paid = spans.merged((*funding.paid, *each.spans))
+            return _with_credits_made_good(replace(funding, paid=paid, overcredits=others))
+    return funding
 
 
 def _covers(paid: Sequence[Span], lines: Sequence[Span]) -> bool:

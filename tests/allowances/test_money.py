@@ -276,6 +276,29 @@ def test_a_credit_for_a_year_that_proves_unpaid_buys_no_other_subscription(user)
     assert (user.dollars, user.left <= 50) == (0, True)
 
 
+def test_a_credit_that_is_invoiced_before_its_charge_leaves_no_debt():
+    user = Customer("month", "classic")
+    user.subscribe("team")
+    user.change("team", 100, "create_prorations")
+    user.change("team", 1)
+    user.go_to(30.1)
+    assert (user.left, user.balance().owed, user.dollars) == (500, 0, about(20))
+
+
+@pytest.mark.parametrize("resets", ["day", "month"])
+def test_a_credit_from_a_payment_that_is_then_disputed_buys_no_more(customers, resets):
+    user = customers(resets)
+    user.subscribe("pro_yearly")
+    user.spend_all()
+    user.go_to(31.5)
+    user.spend_all()
+    user.post(f"subscriptions/{user.latest}", "DELETE", prorate=True, invoice_now=True)
+    user.subscribe()
+    user.account.update_dispute(user.account.dispute(user.invoices("paid")[0]["id"]), "lost")
+    user.work()
+    assert user.left <= FREE
+
+
 def test_an_upgrade_on_terms_counts_until_it_is_overdue(user):
     user.subscribe("team", collection_method="send_invoice", days_until_due=7)
     user.pay_open_invoices()
@@ -561,6 +584,17 @@ def test_the_grace_of_a_renewal_is_given_once_and_costs_a_payer_nothing(user):
     assert (paid, on_trust) == ([1000] * 3, [1000, FREE, FREE])
 
 
+def test_what_an_add_on_paid_for_is_no_part_of_the_grace():
+    user = Customer("month", "flexible")
+    user.subscribe()
+    user.change("pro_yearly", proration="none")
+    user.subscribe("boost")
+    user.go_to(30.1)
+    assert user.spend_all() == about(1250)
+    user.go_to(61.1)
+    assert user.left == about(250)
+
+
 def test_a_downgrade_at_the_periods_end_does_not_repeat_the_grace(user):
     user.subscribe("team", 100)
     on_trust = []
@@ -572,7 +606,7 @@ def test_a_downgrade_at_the_periods_end_does_not_repeat_the_grace(user):
         user.go_to(day + 31)
         user.account.portal_change(user.latest, "team", 100)
         user.work()
-    assert on_trust == [50_000, about(500)]
+    assert on_trust == [50_000, FREE]
 
 
 def test_a_debit_under_way_can_be_spent_and_one_that_bounces_is_trusted_once(user):

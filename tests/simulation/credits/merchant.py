@@ -122,7 +122,8 @@ class Merchant:
         under_way = (e for e in invoices if e["status"] == "draft" or self._awaits_the_bank(e))
         for offer, cents, line in (line for each in under_way for line in self._lines(each)):
             start, end = line["period"]["start"], line["period"]["end"]
-            total += max(0, cents) * self._rate(offer) * min(1, (now - start) / max(1, end - start))
+            passed = max(0, min(now, end) - start) / max(1, end - start)
+            total += max(0, cents) * self._rate(offer) * passed
         return total
 
     def _money(self):

@@ -32,11 +32,10 @@ class Payer:
         self._began_at, self._looked_at = 0, shop.now
         self._resets_at = None
         self._has_begun, self._free_until = False, inf
+        self._beginnings = 0
         self._overdrawn_at = inf
         """When they first gave up seats whose credits they had already spent."""
         self._is_ahead = False
-        self._has_false_credit = False
-        """Stripe has credited time that they never paid for or have used, and that pays since."""
         self.checks = 0
 
     def look(self):
@@ -49,28 +48,13 @@ class Payer:
         paying = {e["id"] for e in self._shop.subscriptions if self._paid_quota(e, now)}
         if not paying & self._paying:
             self._began_at, self._resets_at, self._has_begun = now, None, bool(paying)
+            self._beginnings += bool(paying)
         if any(now >= (each["due_date"] or inf) for each in self._shop.invoices("open")):
             self._began_at = now
         if quota < self._diary[-1][1] and self._is_ahead:
             self._overdrawn_at = min(self._overdrawn_at, now)
         if quota != self._diary[-1][1]:
             self._diary.append((now, quota))
-        credits = [(id, line["period"]) for id, line in self._lines() if line["amount"] < 0]
-        times = ((id, time) for id, each in credits for time in (now, each["end"] - 1))
-        if any(-self._invoiced_prices(id, time) for id, time in times):
-            self._has_false_credit = True
-        # A credit that comes late can give back the money for time that they have used since.
-        live = {each["id"] for each in self._shop.subscriptions}
-        spent_at = [at for at, amount in self._spends if amount > PRICES["starter"].credits]
-        used = (
-            (id, at)
-            for id, e in credits
-            if id in live
-            for at in spent_at
-            if e["start"] < at < e["end"]
-        )
-        if any(not self._invoiced_quota(id, at) for id, at in used):
-            self._has_false_credit = True
         self._paying = paying
 
     def see_spend(self, amount, *, is_ahead):
@@ -88,7 +72,7 @@ class Payer:
 
     def see_balance(self, balance):
         """Return how a balance breaks the promise, if it does."""
-        if self._has_false_credit or not self._paying:
+        if not self._paying or self._has_false_credit:
             return None
         self.checks += 1
         self._free_until = inf
@@ -97,6 +81,24 @@ class Payer:
             self._free_until = balance.resets_at.timestamp() if balance.resets_at else inf
             balance = replace(balance, resets_at=None)
         return self._late_reset(balance) or self._shortfall(balance)
+
+    @property
+    def _has_false_credit(self):
+        """Whether Stripe has credited them for time that they never paid for, or have used."""
+        spent_at = [at for at, amount in self._spends if amount > PRICES["starter"].credits]
+        live = {each["id"] for each in self._shop.subscriptions}
+        for id, line in self._lines():
+            start, end = line["period"]["start"], line["period"]["end"]
+            if line["amount"] < 0 and (
+                any(-self._invoiced_prices(id, time) for time in (start, end - 1))
+                or any(
+                    not self._invoiced_quota(id, at)
+                    for at in spent_at
+                    if start < at < end and id in live
+                )
+            ):
+                return True
+        return False
 
     def _late_reset(self, balance):
         now, promised = self._shop.now, self._resets_at
@@ -114,7 +116,7 @@ class Payer:
         now, has_begun, self._has_begun = self._shop.now, self._has_begun, False
         if has_begun and not balance.included and self._overdrawn_at == inf:
             return "a_new_payer_can_spend: nothing is included"
-        if has_begun and sum(1 for _ in self._lines()) == 1:
+        if has_begun and self._beginnings == sum(1 for _ in self._lines()) == 1:
             bought = int(self._worth_ahead(now, self._next(now)) / (self._next(now) - now))
             if balance.included < bought * 28 // 31:
                 return f"a_new_payer_can_spend: {balance.included:,} credits of {bought:,}"
