@@ -114,8 +114,11 @@ def _prices(given: tuple[str, ...]) -> tuple[str, ...]:
 
 
 def _catalog(given: Any) -> Catalog:
-    if given is None or (isinstance(given, str) and not given.strip()):
+    if given is None:
         return Catalog()
+    if isinstance(given, str) and not given.strip():
+        # An unset variable leaves a blank, and no catalog would take away every plan.
+        raise InvalidSetting("catalog: it is blank. Name its file, or use {} for none.")
     catalog = load(given)
     if Token.is_unresolved(catalog.to_json()):
         raise InvalidSetting(

@@ -1,6 +1,7 @@
 """One stack for each environment in cdk.json."""
 
 import inspect
+import json
 import os
 import re
 from difflib import get_close_matches
@@ -41,5 +42,11 @@ def _add_stack(app: App, name: str, settings: object) -> None:
             raise InvalidSetting(f"{setting!r} is no setting. {advice}")
     if "mode" not in settings:
         raise InvalidSetting("mode is missing. Use 'live' or 'test'.")
+    if settings.get("catalog") is None and (path := os.environ.get(catalog.VARIABLE, "").strip()):
+        # If a deploy went by the variable, one from a shell without it would take away every plan.
+        raise InvalidSetting(
+            f"{catalog.VARIABLE} is set, but a deploy goes by cdk.json alone. "
+            f'Add "catalog": {json.dumps(path)} there, or "catalog": {{}} for a stack without one.'
+        )
     stack = Stack(app, f"Billhook-{name}", description="Stripe webhooks, by billhook")
-    StripeWebhooks(stack, "Billing", **{"catalog": os.environ.get(catalog.VARIABLE), **settings})
+    StripeWebhooks(stack, "Billing", **settings)

@@ -146,20 +146,36 @@ def test_use_is_under_the_stacks_key_and_goes_with_a_test_stack():
     assert template.allowed("App")[KMS_ARN] == {"kms:Decrypt"}
 
 
-def test_the_variable_serves_an_environment_that_names_no_catalog(tmp_path, monkeypatch):
+@pytest.mark.parametrize("unnamed", [{}, {"catalog": None}])
+def test_a_catalog_that_only_the_shell_names_is_not_deployed(unnamed, monkeypatch):
+    monkeypatch.setenv("BILLHOOK_CATALOG", "shop/catalog.json")
+    advice = "^cdk.json, environment 'a': BILLHOOK_CATALOG .* Add \"catalog\": \"shop/catalog.json\""
+    with pytest.raises(InvalidSetting, match=advice):
+        add_stacks(new_app(environments={"a": {"mode": "test", **unnamed}}))
+
+
+def test_a_stack_is_the_same_whatever_the_shell_has_set(tmp_path, monkeypatch):
+    def templates():
+        catalogs = {"with": PLANS, "without": {}}
+        app = new_app(environments={n: {"mode": "test", "catalog": c} for n, c in catalogs.items()})
+        add_stacks(app)
+        return [synthesised(app.node.find_child(f"Billhook-{name}")) for name in catalogs]
+
+    plain = templates()
     (tmp_path / "catalog.json").write_text(json.dumps(CATALOG))
     monkeypatch.setenv("BILLHOOK_CATALOG", str(tmp_path / "catalog.json"))
-    app = new_app(environments={"a": {"mode": "test"}, "b": {"mode": "test", "catalog": PLANS}})
-    add_stacks(app)
+    monkeypatch.setenv("BILLHOOK_LIFETIME_PRICES", "lifetime")
+    monkeypatch.setenv("BILLHOOK_USER_ID_KEY", "team")
 
-    stored = [stored_catalog(synthesised(app.node.find_child(f"Billhook-{n}"))) for n in "ab"]
-    assert stored == [load(CATALOG), load(PLANS)]
+    assert [each.resources for each in templates()] == [each.resources for each in plain]
+    assert [stored_catalog(each) for each in plain] == [load(PLANS), load({})]
 
 
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
         ({"catalog": "missing.json"}, "'missing.json': it cannot be read"),
+        ({"catalog": " "}, "it is blank"),
         ({"catalog": True}, "the top level is True"),
         ({"catalog": {"allowances": {"a": {"resets": "week"}}}}, "allowances.a.resets is 'week'"),
         ({"catalog": {"plans": {f"{n:0200}": "pro" for n in range(500)}}}, "100,000 bytes"),
