@@ -17,18 +17,16 @@ from billhook.functions.reconciler.run import Run
 from billhook.models import ACTIVE_STATUSES, Invoice
 from billhook.rules.purchases import is_uncounted
 from billhook.stripe.api import Scope
-from billhook.stripe.objects import InvoiceLine, InvoiceParent, Metadata, Object, Page
+from billhook.stripe.objects import Brief, InvoiceLine, InvoiceParent, Page
 from billhook.stripe.translate import user_named_by
 
 
-class Entry(Object, frozen=True, kw_only=True):
+class Entry(Brief, frozen=True, kw_only=True):
     """The little that is needed of an object in any of the lists."""
 
-    status: str | None = None
     mode: str | None = None
     number: str | None = None
     payment_intent: str | None = None
-    metadata: Metadata = None
     lines: Page[InvoiceLine] | None = None
     pre_payment_credit_notes_amount: int = 0
     post_payment_credit_notes_amount: int = 0

@@ -23,7 +23,8 @@ from billhook.formats.messages import Message
 from billhook.formats.routes import COLLECTIONS, ObjectKind
 from billhook.models import Access
 from billhook.stripe.api import Scope
-from billhook.stripe.objects import Metadata, Object
+from billhook.stripe.objects import Brief
+from billhook.stripe.translate import id_of
 from billhook.system.clock import Clock
 
 SEARCHED: dict[ObjectKind, str] = {"subscription": "all", "session": "complete"}
@@ -91,19 +92,13 @@ def sync(
     return NEEDS_ATTENTION
 
 
-class _Named(Object, frozen=True, kw_only=True):
-    """What is needed here of a subscription, a Checkout session, an invoice or a customer."""
+class _Named(Brief, frozen=True, kw_only=True):
+    """What is needed here of a subscription, a Checkout session or an invoice."""
 
-    status: str | None = None
     mode: str | None = None
-    metadata: Metadata = None
     client_reference_id: str | None = None
-    customer: "str | _Named | None" = None
+    customer: str | Brief | None = None
     subscription: str | None = None
-
-    @property
-    def customer_id(self) -> str | None:
-        return self.customer.id if isinstance(self.customer, _Named) else self.customer
 
 
 @dataclass
@@ -135,8 +130,8 @@ class UserSync:
                     if not self._names_user(each):
                         continue
                     subscription_id = each.id if kind == "subscription" else each.subscription
-                    if subscription_id and each.customer_id:
-                        found.subscriptions[subscription_id] = each.customer_id
+                    if subscription_id and each.customer:
+                        found.subscriptions[subscription_id] = id_of(each.customer)
                     elif each.mode == "payment":
                         found.order_ids.append(each.id)
                 found.searched_all &= next(listed, None) is None
@@ -159,7 +154,7 @@ class UserSync:
                     billing.sync_invoice(invoice.id, account=account)
 
     def _names_user(self, named: _Named) -> bool:
-        holders = [named, named.customer] if isinstance(named.customer, _Named) else [named]
+        holders = [named, named.customer] if isinstance(named.customer, Brief) else [named]
         key = self._target.deployment.user_id_key
         names = [(holder.metadata or {}).get(key, "") for holder in holders]
         return self._user_id in map(str.strip, [*names, named.client_reference_id or ""])

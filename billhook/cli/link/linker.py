@@ -1,14 +1,14 @@
 """Comparing the plan with Stripe's customers, and writing the user ids to them."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import islice
-from typing import TypeVar
 
 from billhook.cli.link.plan import WRITING, Plan, Step
 from billhook.cli.output import progress
-from billhook.errors import StripeNotFound, StripeRateLimited, StripeUnavailable
+from billhook.cli.retries import retrying
+from billhook.errors import StripeNotFound
 from billhook.formats.rows import CustomerRow
 from billhook.models import Subscription
 from billhook.store.state import Store
@@ -16,11 +16,8 @@ from billhook.stripe.api import PAGE_SIZE, Scope, StripeApi, path_of
 from billhook.stripe.objects import Customer
 from billhook.stripe.reader import CUSTOMERS
 from billhook.stripe.translate import user_named_by
-from billhook.system.clock import Clock
 
 RETRY_SECONDS = (1, 2, 4, 8, 16)
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,7 +59,7 @@ class Linker:
         left, pages, after = plan.counts().get("unchecked", 0), 0, None
         while left > pages + 1:
             read = partial(self.api.page, Customer, CUSTOMERS, Scope(self.account))
-            page = _retrying(partial(read, starting_after=after))
+            page = retrying(partial(read, starting_after=after), RETRY_SECONDS)
             for customer in page.data:
                 if step := plan.unchecked(customer.id):
                     plan.save(step.to("link"))  # For now, so that it is not read again.
@@ -82,7 +79,8 @@ class Linker:
 
     def _request(self, method: str, step: Step, **params: object) -> Customer:
         path, scope = path_of(CUSTOMERS, step.customer_id), Scope(self.account)
-        return _retrying(lambda: self.api.request(Customer, method, path, scope, **params))
+        request = partial(self.api.request, Customer, method, path, scope, **params)
+        return retrying(request, RETRY_SECONDS)
 
     def _stored(self, steps: Iterable[Step]) -> dict[str, CustomerRow]:
         return self.store.get_many(CustomerRow, self.account, (step.customer_id for step in steps))
@@ -110,12 +108,3 @@ class Linker:
             if not user_named_by(each, key=self.user_id_key):
                 return each.user_id
         return None
-
-
-def _retrying(request: Callable[[], T]) -> T:
-    for seconds in RETRY_SECONDS:
-        try:
-            return request()
-        except (StripeRateLimited, StripeUnavailable):
-            Clock().sleep(seconds)
-    return request()

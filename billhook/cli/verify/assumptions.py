@@ -11,7 +11,7 @@ from billhook.cli.verify.report import AssumptionResult
 from billhook.cli.verify.sandbox import SEATS, Sandbox
 from billhook.errors import BillhookError, StripeNotFound
 from billhook.stripe.api import StripeApi, path_of
-from billhook.stripe.objects import Object, Page, Subscription
+from billhook.stripe.objects import InvoicePayment, Object, Page, Subscription
 from billhook.stripe.reader import CUSTOMERS, INVOICE_PAYMENTS, SUBSCRIPTIONS
 
 Seen = tuple[bool, str]
@@ -20,10 +20,6 @@ Assumption = Callable[[StripeApi, Sandbox], Seen]
 
 class _Customer(Object, frozen=True, kw_only=True):
     subscriptions: Page[Object] = Page([])
-
-
-class _InvoicePayment(Object, frozen=True, kw_only=True):
-    invoice: str
 
 
 class _EventData(Struct, frozen=True):
@@ -55,7 +51,7 @@ def lists_are_current(api: StripeApi, sandbox: Sandbox) -> Seen:
 
 def payment_leads_to_invoice(api: StripeApi, sandbox: Sandbox) -> Seen:
     payment = {"type": "payment_intent", "payment_intent": sandbox.payment_intent_id}
-    found = api.page(_InvoicePayment, INVOICE_PAYMENTS, payment=payment).data
+    found = api.page(InvoicePayment, INVOICE_PAYMENTS, payment=payment).data
     holds = [each.invoice for each in found] == [sandbox.invoice_id]
     return holds, f"The stack's key {'finds' if holds else 'does not find'} a payment's invoice."
 

@@ -9,21 +9,13 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
 
-from msgspec import Struct
-
 from billhook.cli.prompts import KEY_VARIABLE
+from billhook.cli.retries import retrying
 from billhook.cli.verify.report import PLEASE_REPORT, Stuck
-from billhook.errors import (
-    BillhookError,
-    StripeForbidden,
-    StripeKeyRefused,
-    StripeNotFound,
-    StripeRateLimited,
-    StripeUnavailable,
-)
+from billhook.errors import BillhookError, StripeForbidden, StripeKeyRefused, StripeNotFound
 from billhook.stripe.api import StripeApi
-from billhook.stripe.objects import Object, Page
-from billhook.system.clock import Clock
+from billhook.stripe.objects import InvoicePayment, Object, Page
+from billhook.stripe.translate import id_of
 
 DESCRIPTION = "(created by billhook verify)"
 TEST_CARD = "pm_card_visa"
@@ -50,14 +42,6 @@ class _Made(Object, frozen=True, kw_only=True):
     created: int = 0
     status: str | None = None
     items: Page[Object] | None = None
-
-
-class _Payment(Struct, frozen=True):
-    payment_intent: str | None = None
-
-
-class _InvoicePayment(Object, frozen=True, kw_only=True):
-    payment: _Payment
 
 
 class Sandbox:
@@ -118,9 +102,9 @@ class Sandbox:
 
     def refund(self) -> str:
         payments = self._request(
-            Page[_InvoicePayment], "get", "invoice_payments", invoice=self.invoice_id, status="paid"
+            Page[InvoicePayment], "get", "invoice_payments", invoice=self.invoice_id, status="paid"
         )
-        intents = (each.payment.payment_intent for each in payments.data)
+        intents = (id_of(each.payment.payment_intent) for each in payments.data)
         self.payment_intent_id = next(filter(None, intents), "")
         if not self.payment_intent_id:
             raise Stuck(f"Stripe lists no payment for {self.invoice_id}.", PLEASE_REPORT)
@@ -173,8 +157,9 @@ class Sandbox:
         return self._request(_Made, "post", path, idempotency_key=str(uuid.uuid4()), **params)
 
     def _request(self, kind: type[T], method: str, path: str, **params: Any) -> T:
+        request = partial(self._api.request, kind, method, f"/v1/{path}", **params)
         try:
-            return _retrying(lambda: self._api.request(kind, method, f"/v1/{path}", **params))
+            return retrying(request, RETRY_SECONDS)
         except StripeKeyRefused:
             raise Stuck(
                 "Stripe refuses the sandbox key that you gave.",
@@ -185,11 +170,3 @@ class Sandbox:
                 f"The sandbox key that you gave may not write {PERMISSIONS[path.split('/')[0]]}.",
                 "Give the sandbox's secret key. The stack's key only reads, and should stay so.",
             ) from None
-
-
-def _retrying(request: Callable[[], T]) -> T:
-    for seconds in RETRY_SECONDS:
-        with suppress(StripeRateLimited, StripeUnavailable):
-            return request()
-        Clock().sleep(seconds)
-    return request()
