@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from billhook.allowances.spends import check_same_amount
 from billhook.aws import clients
 from billhook.aws.checkout_function import CheckoutFunction
+from billhook.aws.lazy_session import LazySession
 from billhook.aws.stack_catalog import ONE_QUICK_TRY, CachedCatalog, read_catalog
 from billhook.balances import Balance, Settlement, Spend
 from billhook.errors import (
@@ -41,6 +42,7 @@ from billhook.models import (
     Order,
     Subscription,
 )
+from billhook.plans import Plans
 from billhook.spending import Call, Process
 from billhook.spending.arguments import checked_allowance, checked_key
 from billhook.spending.hold import Hold
@@ -59,7 +61,7 @@ ANY_ID = re.compile(rf"[^\ud800-\udfff]{{1,{MAX_ID_LENGTH}}}")
 SESSION_ID = re.compile(r"cs_[A-Za-z0-9_]{1,250}")
 INVOICE_ID = re.compile(r"in_[A-Za-z0-9_]{1,250}")
 
-Plans = Mapping[str, Collection[str]]
+PlanPrices = Mapping[str, Collection[str]]
 Id = str | int | UUID
 Record = TypeVar("Record", Subscription, Order, Invoice)
 
@@ -79,7 +81,7 @@ class Billing:
         table_name: str | None = None,
         *,
         session: boto3.Session | None = None,
-        plans: Plans | None = None,
+        plans: PlanPrices | None = None,
         catalog: catalogs.Source | None = None,
     ) -> None:
         """Connect to a deployment's State table.
@@ -100,10 +102,9 @@ class Billing:
             raise InvalidSetting("Pass the State table's name to Billing, or set BILLHOOK_TABLE.")
         self._own_catalog = own_catalog(catalog, plans)
         session = session or boto3.Session()
-        lazy = clients.LazyClients(session)
-        self._stack_catalog = CachedCatalog(
-            lambda: read_catalog(lazy.get("ssm", ONE_QUICK_TRY), name)
-        )
+        lazy = LazySession(session)
+        ssm = lazy.client("ssm", config=ONE_QUICK_TRY)
+        self._stack_catalog = CachedCatalog(lambda: read_catalog(ssm, name))
         self._table = Table(session.client("dynamodb", config=clients.TIMEOUTS), name)
         self._usage: UsageStore = Usage(self._table.client, name)
         self._process = Process()
@@ -113,12 +114,12 @@ class Billing:
     @property
     def plans(self) -> Mapping[str, tuple[str, ...]]:
         """Your plans, each with the names that it stands for."""
-        return MappingProxyType(self._catalog().plans)
+        return MappingProxyType(self._plans().prices)
 
     @property
     def packs(self) -> frozenset[str]:
         """The price ids, lookup keys and product ids of the catalog's packs."""
-        return frozenset(self._whole_catalog().to_plans().packs)
+        return frozenset(self._catalog().as_plans.packs)
 
     def user(self, user_id: str, *, account: str | None = None) -> Access:
         """Return a user's access, over all its customers, in one strongly consistent read.
@@ -349,7 +350,7 @@ class Billing:
         if not user:
             raise InvalidUse(f"A user's id has 1 to {MAX_ID_LENGTH} characters.")
         try:
-            catalog = self._whole_catalog()
+            catalog = self._catalog()
         except CatalogUnavailable as error:
             raise AllowanceUnavailable(str(error)) from error
         meter = Meter(
@@ -360,15 +361,15 @@ class Billing:
     def _with_plans(self, access: Access) -> Access:
         # Without a catalog, the plans that the stack has stored in the row stand.
         with suppress(CatalogUnavailable):
-            return self._catalog().to_plans().applied_to(access)
+            return self._plans().applied_to(access)
         return access
 
-    def _catalog(self) -> Catalog:
-        """The app's own catalog or plans, or else the stack's."""
-        return self._own_catalog or self._stack_catalog.get(self._clock.now())
+    def _plans(self) -> Plans:
+        """The plans for an access check. An app that has given its own does not wait for SSM."""
+        return (self._own_catalog or self._catalog()).as_plans
 
-    def _whole_catalog(self) -> Catalog:
-        """The same, with the stack's allowances and add-ons if the app has given only plans."""
+    def _catalog(self) -> Catalog:
+        """The app's own if it has more than plans, or else the stack's with any such plans."""
         own = self._own_catalog
         if own and (own.allowances or own.add_ons):
             return own
@@ -417,7 +418,7 @@ class Billing:
         return self._checkout.deployment()
 
 
-def own_catalog(source: catalogs.Source | None, plans: Plans | None) -> Catalog | None:
+def own_catalog(source: catalogs.Source | None, plans: PlanPrices | None) -> Catalog | None:
     """Return the app's catalog with `plans` added, if it has either. Raises `InvalidSetting`."""
     catalog = catalogs.find(source)
     added = catalogs.plans({} if plans is None else plans)

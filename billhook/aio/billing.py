@@ -9,10 +9,10 @@ from typing import Literal, Self, cast
 import boto3
 
 from billhook.aio.charges import Charge, Charges, Reserving
-from billhook.aio.lazy_session import LazySession
 from billhook.aio.threads import Pool
+from billhook.aws.lazy_session import LazySession
 from billhook.balances import Balance, Settlement, Spend
-from billhook.client import HOLD_SECONDS, Billing, Id, Plans
+from billhook.client import HOLD_SECONDS, Billing, Id, PlanPrices
 from billhook.errors import AllowanceExceeded
 from billhook.formats import catalog as catalogs
 from billhook.models import Access, CheckoutResult, Invoice, Order, Subscription
@@ -32,7 +32,7 @@ class AsyncBilling:
         table_name: str | None = None,
         *,
         session: boto3.Session | None = None,
-        plans: Plans | None = None,
+        plans: PlanPrices | None = None,
         catalog: catalogs.Source | None = None,
     ) -> None:
         """Check the arguments, which are `Billing`'s. The first call looks up AWS's settings."""

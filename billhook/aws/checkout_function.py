@@ -7,7 +7,8 @@ import msgspec
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError, ConnectionClosedError, SSLError
 
-from billhook.aws.clients import LazyClients
+from billhook.aws.clients import TIMEOUTS
+from billhook.aws.lazy_session import LazySession
 from billhook.errors import CheckoutUnavailable
 from billhook.formats.checkout_call import CheckoutAnswer
 from billhook.formats.deployment import Deployment, deployment_parameter
@@ -27,8 +28,9 @@ ADVICE = {
 class CheckoutFunction:
     """The function of the deployment that owns a State table, looked up on first use."""
 
-    def __init__(self, clients: LazyClients, state_table: str) -> None:
-        self._clients = clients
+    def __init__(self, session: LazySession, state_table: str) -> None:
+        self._lambda: LambdaClient = session.client("lambda", config=ONE_PATIENT_TRY)
+        self._ssm = session.client("ssm", config=TIMEOUTS)
         self._state_table = state_table
         self._described: Deployment | None = None
 
@@ -69,18 +71,13 @@ class CheckoutFunction:
             raise CheckoutUnavailable("The checkout function failed. Its log says why.")
         return msgspec.json.decode(answer, type=CheckoutAnswer)
 
-    @property
-    def _lambda(self) -> "LambdaClient":
-        client: LambdaClient = self._clients.get("lambda", ONE_PATIENT_TRY)
-        return client
-
     @cached_property
     def _name(self) -> str:
         return self._read_deployment().checkout_function
 
     def _read_deployment(self) -> Deployment:
         name = deployment_parameter(self._state_table)
-        parameter = self._clients.get("ssm").get_parameter(Name=name)
+        parameter = self._ssm.get_parameter(Name=name)
         return msgspec.json.decode(parameter["Parameter"]["Value"], type=Deployment)
 
 

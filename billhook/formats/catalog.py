@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from datetime import datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -56,7 +57,7 @@ class Packs(Struct, frozen=True, omit_defaults=True):
     since: datetime | None = None
 
 
-class Catalog(Struct, frozen=True, kw_only=True, omit_defaults=True):
+class Catalog(Struct, frozen=True, kw_only=True, omit_defaults=True, dict=True):
     plans: dict[str, tuple[str, ...]] = {}
     add_ons: tuple[str, ...] = ()
     """The plans that may be held beside another. The others are alternatives."""
@@ -67,6 +68,11 @@ class Catalog(Struct, frozen=True, kw_only=True, omit_defaults=True):
         """The packs of each allowance that has any."""
         sold = {name: each for name, each in self.allowances.items() if each.packs}
         return {name: Packs(each.packs, each.packs_since) for name, each in sold.items()}
+
+    @cached_property
+    def as_plans(self) -> Plans:
+        """What it alone says of prices. Every access check asks, so it is worked out once."""
+        return self.to_plans()
 
     def to_plans(self, lifetime_prices: Iterable[str] = ()) -> Plans:
         """Return what it says of prices, together with the stack's `lifetime_prices`."""

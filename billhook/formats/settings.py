@@ -89,11 +89,6 @@ class ReconcilerSettings(StripeReaderSettings, frozen=True, kw_only=True):
     direct_webhook_url: Text | None = None
     """The same route at the API's own address, if `public_url` stands in front of it."""
 
-    @property
-    def webhook_urls(self) -> tuple[str, ...]:
-        """Every URL at which an endpoint is this deployment's, the preferred one first."""
-        return tuple(filter(None, (self.webhook_url, self.direct_webhook_url)))
-
 
 class ApiSettings(Settings, frozen=True, kw_only=True):
     deployment: Text

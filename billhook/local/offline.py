@@ -18,7 +18,7 @@ from stripe.checkout import Session
 from billhook.aws import stack_catalog
 from billhook.aws.queue import Queue
 from billhook.changes import Change
-from billhook.client import Billing, Plans
+from billhook.client import Billing, PlanPrices
 from billhook.errors import BillhookError, InvalidSetting
 from billhook.formats.catalog import VARIABLE, Catalog, Source, load
 from billhook.local import environment, handlers, resources
@@ -49,7 +49,7 @@ class Offline:
         self._log = QuietLog()
         self._calls: list[handlers.Call] = []
         pipeline.call_listeners.append(self._calls.append)
-        self._plans: Plans | None = None
+        self._plans: PlanPrices | None = None
         self.billing = self._plain_billing = self._billing(None, Catalog())
         self.stripe = StripeClient(
             simulated.api_key, base_addresses={"api": pipeline.deployment.stripe_api}
@@ -63,7 +63,7 @@ class Offline:
     def configure(
         self,
         *,
-        plans: Plans | None = None,
+        plans: PlanPrices | None = None,
         catalog: Source | None = None,
         **settings: str | bool | datetime | Iterable[str],
     ) -> None:
@@ -270,7 +270,7 @@ class Offline:
             self._events: list[dict[str, Any]] = []
             yield
 
-    def _billing(self, plans: Plans | None, catalog: Catalog) -> Billing:
+    def _billing(self, plans: PlanPrices | None, catalog: Catalog) -> Billing:
         table, session = self._pipeline.deployment.state_table, self._pipeline.emulator.session
         return Billing(table, session=session, plans=plans, catalog=catalog)
 

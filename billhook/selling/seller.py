@@ -248,7 +248,7 @@ class Seller:
         return buyer, Customers(buyer, self._customers)
 
     def _prices_for(self, api: Api, settings: SyncSettings, stored: Access) -> Prices:
-        plans = self._billing._whole_catalog().to_plans(settings.lifetime_prices)
+        plans = self._billing._catalog().to_plans(settings.lifetime_prices)
         return Prices(api, plans, self._prices, stored)
 
 

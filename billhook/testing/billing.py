@@ -7,7 +7,7 @@ from typing import cast
 from msgspec.structs import replace
 
 from billhook.aws.stack_catalog import CachedCatalog
-from billhook.client import Billing, Plans, Record, own_catalog
+from billhook.client import Billing, PlanPrices, Record, own_catalog
 from billhook.formats.catalog import Catalog, Source
 from billhook.formats.checkout_call import NOT_FOUND, CheckoutAnswer, CheckoutRequest, SyncRequest
 from billhook.formats.rows import (
@@ -54,7 +54,7 @@ class InMemoryBilling(Billing):
     def __init__(
         self,
         *records: Subscription | Order | Invoice,
-        plans: Plans | None = None,
+        plans: PlanPrices | None = None,
         lifetime_prices: Iterable[str] = (),
         catalog: Source | None = None,
     ) -> None:

@@ -9,7 +9,7 @@ from billhook.functions.reconciler.run import Run
 from billhook.stripe.endpoints import list_endpoints
 
 
-def check_endpoint(run: Run, webhook_urls: Collection[str]) -> EndpointCursor:
+def check_endpoint(run: Run, webhook_urls: Collection[str | None]) -> EndpointCursor:
     """Return what is known of the endpoint. Look daily, and in each run while it is disabled."""
     cursor = run.cursors.get(EndpointCursor)
     began_at = run.report.began_at
@@ -21,7 +21,7 @@ def check_endpoint(run: Run, webhook_urls: Collection[str]) -> EndpointCursor:
     return cursor
 
 
-def _look(run: Run, webhook_urls: Collection[str], cursor: EndpointCursor) -> EndpointCursor:
+def _look(run: Run, webhook_urls: Collection[str | None], cursor: EndpointCursor) -> EndpointCursor:
     endpoints = list_endpoints(run.stripe)
     ours = [each for each in endpoints if each.url in webhook_urls]
     # One never seen may be registered under a domain of the user's own, as any of the others.

@@ -41,7 +41,7 @@ class Reconciler:
         self._parts = wiring.parts(settings, client, clock)
         self._queue = Queue(client("sqs"), settings.queue_url)
         self._bulk_queue = Queue(client("sqs"), settings.bulk_queue_url)
-        self._webhook_urls = settings.webhook_urls
+        self._webhook_urls = {settings.webhook_url, settings.direct_webhook_url}
         self._telemetry = Telemetry(settings.deployment)
 
     def __call__(self, event: dict[str, Any], context: LambdaContext) -> Any:

@@ -149,7 +149,7 @@ def test_use_is_under_the_stacks_key_and_goes_with_a_test_stack():
 @pytest.mark.parametrize("unnamed", [{}, {"catalog": None}])
 def test_a_catalog_that_only_the_shell_names_is_not_deployed(unnamed, monkeypatch):
     monkeypatch.setenv("BILLHOOK_CATALOG", "shop/catalog.json")
-    advice = "^cdk.json, environment 'a': BILLHOOK_CATALOG .* Add \"catalog\": \"shop/catalog.json\""
+    advice = '^cdk.json, environment \'a\': BILLHOOK_CATALOG .* Add "catalog": "shop/catalog.json"'
     with pytest.raises(InvalidSetting, match=advice):
         add_stacks(new_app(environments={"a": {"mode": "test", **unnamed}}))
 

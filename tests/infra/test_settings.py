@@ -99,7 +99,8 @@ def test_settings_as_people_type_them_reach_the_stack():
     assert deployment.announce_from == consumer.announce_from
     public, own = "https://billing.example.com", "<ApiHttp.ApiEndpoint>"
     urls = (f"{public}/webhooks/stripe", f"{own}/webhooks/stripe")
-    assert deployment.webhook_urls == reconciler.webhook_urls == urls
+    assert deployment.webhook_urls == urls
+    assert (reconciler.webhook_url, reconciler.direct_webhook_url) == urls
     assert (
         template.all("ApiGatewayV2::Stage")["ApiStage"]["DefaultRouteSettings"][
             "ThrottlingRateLimit"

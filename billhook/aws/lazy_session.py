@@ -1,4 +1,4 @@
-"""Putting off boto3's slow start until a call's thread needs it."""
+"""Putting off boto3's slow start until a call needs the client, in that call's thread."""
 
 import threading
 from collections.abc import Callable
@@ -22,7 +22,7 @@ class LazySession:
     def __init__(self, session: boto3.Session | None) -> None:
         self._session = session
 
-    def client(self, service: Any, *, config: Config) -> "LazyClient":
+    def client(self, service: Any, *, config: Config) -> Any:
         def make() -> Any:
             self._session = self._session or boto3.Session()
             return self._session.client(service, config=config.merge(CONNECTIONS))
