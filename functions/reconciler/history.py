@@ -14,7 +14,7 @@ from billhook.formats.messages import HistoryKind, Message
 from billhook.formats.rows import OrderRow
 from billhook.functions.reconciler.job import Job
 from billhook.functions.reconciler.run import Run
-from billhook.models import ACTIVE_STATUSES, Invoice
+from billhook.models import ENDED_STATUSES, Invoice
 from billhook.rules.purchases import is_uncounted
 from billhook.stripe.api import Scope
 from billhook.stripe.objects import Brief, InvoiceLine, InvoiceParent, Page
@@ -34,10 +34,11 @@ class Entry(Brief, frozen=True, kw_only=True):
     parent: InvoiceParent | None = None
 
     @property
-    def is_of_active_subscription(self) -> bool:
-        """Whether it is the invoice of an expanded subscription whose status gives access."""
+    def is_of_live_subscription(self) -> bool:
+        """Whether it is the invoice of an expanded subscription that has not ended."""
         details = self.parent.subscription_details if self.parent else None
-        return getattr(details and details.subscription, "status", None) in ACTIVE_STATUSES
+        status = getattr(details and details.subscription, "status", None)
+        return status is not None and status not in ENDED_STATUSES
 
 
 def _payments(run: Run, scope: Scope, entries: list[Entry]) -> Iterator[str]:
@@ -95,11 +96,11 @@ def _lost_payments(run: Run, scope: Scope, entries: list[Entry]) -> Iterator[str
 
 def _bounced(run: Run, scope: Scope, entries: list[Entry]) -> Iterator[str]:
     first = [each for each in entries if each.billing_reason == "subscription_create"]
-    return _of_active_subscriptions(run, scope, first)
+    return _of_live_subscriptions(run, scope, first)
 
 
-def _of_active_subscriptions(run: Run, scope: Scope, entries: list[Entry]) -> Iterator[str]:
-    return _invoices(run, scope, [each for each in entries if each.is_of_active_subscription])
+def _of_live_subscriptions(run: Run, scope: Scope, entries: list[Entry]) -> Iterator[str]:
+    return _invoices(run, scope, [each for each in entries if each.is_of_live_subscription])
 
 
 class Source(NamedTuple):
@@ -123,7 +124,7 @@ SOURCES = {
     "lost_disputes": Source("/v1/disputes", "payment", _lost_payments),
     "bounces": Source("/v1/invoices", "invoice", _bounced, "void", WITH_SUBSCRIPTION),
     "write_offs": Source(
-        "/v1/invoices", "invoice", _of_active_subscriptions, "uncollectible", WITH_SUBSCRIPTION
+        "/v1/invoices", "invoice", _of_live_subscriptions, "uncollectible", WITH_SUBSCRIPTION
     ),
 }
 
