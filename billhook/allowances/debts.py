@@ -1,17 +1,16 @@
 """What a user has used beyond what they paid for, and what that takes off later windows.
 
-It is worked out anew at each call from the windows that the counter keeps, so a late payment or
-dispute corrects it. The counter carries the result for the windows that it has forgotten.
+The debt is worked out anew at each call from the windows that the counter keeps, so a late
+payment or dispute corrects it. The counter carries the result for the windows it has forgotten.
 """
 
 from collections.abc import Mapping
-from fractions import Fraction
 from math import ceil, inf
 
 from msgspec.structs import replace
 
 from billhook.allowances.payments import Payments
-from billhook.allowances.quotas import Level, Measure
+from billhook.allowances.quotas import Measure
 from billhook.formats.funding import FOREVER
 from billhook.formats.usage import Debt, Window
 
@@ -57,16 +56,3 @@ def _after(debt: Debt, end: int, used: int, payments: Payments, measure: Measure
     if not (owed or advanced):
         return Debt(end, overcredited=overcredited)
     return Debt(end, owed, advanced, largest, int(max(0, kept)) if owed else 0, overcredited)
-
-
-def off_an_increase(owed: int, kept: Level, due: Fraction) -> int:
-    """Return what a window loses for use that was paid back. The plan that was kept is spared."""
-    return max(0, min(owed, ceil(due) - int(max(0, kept))))
-
-
-def grace_left(debt: Debt, on_trust: int, *, is_daily: bool) -> int:
-    """Return what is left of the one window of grace. Below zero, it comes off any plan."""
-    window = debt.largest if debt.advanced else max(debt.largest, on_trust)
-    # One bank debit is under way for many daily windows, and they are all that one grace.
-    advanced = min(debt.advanced, window) if is_daily else debt.advanced
-    return window - debt.owed - advanced

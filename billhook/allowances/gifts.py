@@ -26,7 +26,7 @@ class Elsewhere(NamedTuple):
     window: Window
     used: int
     had_gifts: bool
-    """It is a paid window to which gifts were added."""
+    """Whether that window is a paid one to which gifts were added."""
 
 
 def gifts_of(

@@ -15,9 +15,9 @@ from billhook.models import Item, SubscriptionSummary
 TRUSTED_AFTER = 7 * DAY
 """Seats that were paid for a shorter time do not open the next window before it is paid for."""
 SHORT_INTERVALS = {"day": DAY, "week": 7 * DAY}
-"""Of a price with such an interval, a quarter of the period will do."""
+"""For a price with one of these intervals, a quarter of the period is long enough."""
 PAYING = ""
-"""Stands among the seats for as long as a subscription gives anything, even no plan."""
+"""A pseudo-plan that is among the seats while a subscription is paid for, whatever its prices."""
 
 
 class Holding:
@@ -49,19 +49,19 @@ class Holding:
 
     @property
     def is_billed(self) -> bool:
-        """Whether it gives access, and is neither a trial nor a grant."""
+        """Whether the subscription gives access, and is neither a trial nor a grant."""
         subscription = self.subscription
         is_free = not subscription or subscription.granted or subscription.status == "trialing"
         return self.is_active and not is_free
 
     def is_behind(self, since: int) -> bool:
-        """Return whether it was paid for after a time, and is still to be paid for."""
+        """Return whether the subscription has paid for time after `since`, and is still billed."""
         has_paid = any(each.end > since for each in self.paid)
         return has_paid and self.is_billed and bool(self.present)
 
     @cached_property
     def paid(self) -> list[Stretch]:
-        """What was paid for and held, also beyond its end."""
+        """The seats that were both paid for and held, also beyond the subscription's end."""
         funding, stretches = self.funding, []
         cuts = {time for each in (*self._paid, *funding.held) for time in (each.start, each.end)}
         for start, end in pairwise(sorted({*cuts, funding.held_since, funding.changed_at})):
@@ -76,7 +76,7 @@ class Holding:
 
     @cached_property
     def trusted(self) -> list[Stretch]:
-        """What it goes on giving when its paid time is over, until a payment fails."""
+        """The seats that go on when the paid time is over, until a payment fails."""
         subscription, sequel = self.subscription, self._sequel
         if not (subscription and sequel and self.is_billed and subscription.status == "active"):
             return []
@@ -94,9 +94,9 @@ class Holding:
 
     @cached_property
     def expects_an_invoice(self) -> bool:
-        """Whether an invoice pays for its trusted time, as far as is known.
+        """Whether an invoice is expected to pay for the trusted time.
 
-        None does if its period was stretched or restarted without one.
+        No invoice will come if the period was stretched or restarted without one.
         """
         if not (self.subscription and self._sequel):
             return False
@@ -116,7 +116,7 @@ class Holding:
 
     @cached_property
     def billed(self) -> list[Stretch]:
-        """The most that it may ever have given, whatever became of the money."""
+        """The most seats that may ever have been given, whatever became of the money."""
         charges = (each for each in (*self._paid, *self._unpaid) if each.seats > 0)
         stretches = [self._stretch(each) for each in charges]
         # A window that opened as a span ended was trusted with it, whatever was then renewed.
@@ -161,7 +161,7 @@ class Holding:
 
     @property
     def is_steady(self) -> bool:
-        """Whether all that it ever gave is paid for, or soon will be."""
+        """Whether all that the subscription ever gave is paid for, or soon will be."""
         has_changed = len({(each.start, each.end) for each in self._paid}) > 1
         has_lost = has_changed or self.credited or self._unpaid or self.funding.overcredits
         return (
@@ -175,7 +175,7 @@ class Holding:
 
     @cached_property
     def _sequel(self) -> Stretch | None:
-        """What follows its paid time: the same again, or at its start the opening seats."""
+        """What follows the paid time: the same seats again, or a new subscription's first seats."""
         funding, paid_until = self.funding, self._paid_until()
         if funding.opening and (start := funding.opening[0].start) >= paid_until:
             return Stretch(start, FOREVER, self._seats_at(funding.opening, start))
@@ -190,7 +190,10 @@ class Holding:
         return Stretch(paid_until, FOREVER, self._quotas.lesser(*last))
 
     def _paid_until(self) -> int:
-        """An earlier price that was never credited can outlast the period of the present ones."""
+        """Return when the present prices' paid time ends, or else that of any price.
+
+        An earlier price that was never credited can outlast the period of the present prices.
+        """
         if subscription := self.subscription:
             prices = facts.billed_seats(subscription)
             until = facts.paid_until([each for each in self._paid if each.price in prices])

@@ -18,10 +18,14 @@ from billhook.formats.funding import FOREVER
 
 
 class Payments:
-    """`features` are the plans that entitlements give, for as long as any subscription is paid."""
+    """The quota over time, by four measures.
+
+    `features` are the plans that entitlements give, for as long as any subscription is paid.
+    """
 
     def __init__(self, holdings: Sequence[Holding], quotas: Quotas, features: Seats) -> None:
         self.holdings, self._quotas, self._features = holdings, quotas, features
+        self.period = quotas.allowance.resets or "month"
 
     @cached_property
     def paid(self) -> Timeline:
@@ -30,7 +34,7 @@ class Payments:
 
     @cached_property
     def due(self) -> Timeline:
-        """That, and what is given on trust after it."""
+        """What is paid for, and what is given on trust after that."""
         return self._timeline(lambda each: (*each.paid, *each.trusted), self._givers)
 
     @cached_property
@@ -79,7 +83,7 @@ class Payments:
         return -int(self._worth(short, time)) if short else 0
 
     def first_overcredit(self, start: int) -> int:
-        """Return since when there has been such a credit, of those that fall after a time."""
+        """Return the earliest time credited by the overcredits that fall due from `start` on."""
         lines = (line for each in self._overcredits(start, FOREVER) for line in each)
         return min((each.start for each in lines), default=FOREVER)
 
@@ -88,14 +92,13 @@ class Payments:
 
     @property
     def _givers(self) -> list[Holding]:
-        """A subscription that gives no access gives no credits. One that has ended has given."""
+        """The holdings that count. A live subscription that gives no access gives no credits."""
         return [each for each in self.holdings if each.is_active or not each.subscription]
 
     def _worth(self, stretches: Iterable[Stretch], since: int) -> Fraction:
-        """Value time that lies in no window. Like Stripe, count back from where its period ends."""
-        period = self._quotas.allowance.resets or "month"
+        """Return the worth of time outside any window, counted back from its end as Stripe does."""
         timeline = Timeline(stretches, self._quotas.level)
-        return timeline.worth(since, FOREVER, lambda start, end: -position(start, period, end))
+        return timeline.worth(since, FOREVER, lambda start, end: -position(start, self.period, end))
 
     def _timeline(
         self, stretches_of: Callable[[Holding], Iterable[Stretch]], holdings: Iterable[Holding]

@@ -15,13 +15,13 @@ class Run(NamedTuple):
     start: int
     end: int
     paid_until: int
-    """This is before its end if a payment has lapsed since."""
+    """This is before `end` if a payment has lapsed since."""
     anchor: int
-    """Its windows are counted from here."""
+    """The run's windows are counted from this time."""
     is_adopted: bool
-    """It began before billhook knew of its invoices, and has kept the anchor that it had."""
+    """The run began before billhook knew of its invoices, and has kept the anchor that it had."""
     was_credited: bool
-    """Its last subscription ended with a credit for the unused time."""
+    """The run's last subscription ended with a credit for the unused time."""
 
     def joined_by(self, later: "Run") -> "Run":
         last = max(later, self, key=lambda each: each.end)
@@ -47,7 +47,10 @@ def latest_run(holdings: Iterable[Holding], period: Period, now: int) -> Run | N
 
 
 def _reach(run: Run, period: Period) -> int:
-    """A window whose unused time was credited back goes on, if the user pays again within it."""
+    """Return until when a new payment continues a run.
+
+    A window whose unused time was credited back goes on, if the user pays again within it.
+    """
     return window_at(run.end, period, run.anchor).end if run.was_credited else run.end
 
 

@@ -5,7 +5,7 @@ from fractions import Fraction
 from math import ceil, inf
 from typing import NamedTuple
 
-from billhook.allowances import debts, gifts
+from billhook.allowances import debts, gifts, shares
 from billhook.allowances.holdings import Holding
 from billhook.allowances.payments import Payments
 from billhook.allowances.quotas import Level, Quotas, added, as_level
@@ -18,10 +18,15 @@ from billhook.formats.usage import FOR_GOOD, Counter, Debt, Window
 from billhook.models import Access
 
 KEPT_WINDOWS = 8
-"""Of each basis. An earlier one can be current again, as the calendar's is after a cancellation."""
+"""How many windows of each basis a counter keeps.
+
+An earlier window can become current again, as the calendar's does after a cancellation.
+"""
 
 
 class Terms(NamedTuple):
+    """A window with what it includes. `paid`, `pending` and `owed` are as in a `Balance`."""
+
     window: Window
     included: Level
     reason: Reason
@@ -31,7 +36,6 @@ class Terms(NamedTuple):
     paid: int = 0
     pending: int = 0
     owed: int = 0
-    """These three are as in a `Balance`."""
     given: Level = 0
     """What a paid window includes that no invoice has to pay for."""
     closed: tuple[Window, ...] = ()
@@ -118,34 +122,20 @@ class _User:
             given=given if self.limit is None else as_level(self.limit),
             used_elsewhere=sum(self.used[each] for each in counted if each != window),
         )
-        shape, level = self._closing(shape, anchor), payments.due.at(time)
-        if level == inf or self.limit is not None:
+        shape = self._closing(shape, anchor)
+        if payments.due.at(time) == inf or self.limit is not None:
             return self._with_limit(shape)
-        due = payments.due.worth(window.start, window.end, window.share, level)
-        paid = ceil(payments.paid.worth(window.start, window.end, window.share, level))
-        debt = self._debt_at(window.start, anchor)
-        overcredited = payments.overcredited(window.start, FOREVER)
-        kept = payments.due.lowest(
-            min(window.start, payments.first_overcredit(window.start)), time + 1
-        )
-        kept = min(kept, debt.kept) if debt.owed else kept
-        within_grace = paid + debts.grace_left(
-            debt, ceil(due) - paid, is_daily=self.period == "day"
-        )
-        within_grace -= payments.overcredited(window.start, time + 1)
-        ahead = payments.credited_ahead(window.end)
-        within_grace, overcredited = within_grace - ahead, overcredited + ahead
-        docked = debts.off_an_increase(debt.owed + overcredited, min(kept, level), due)
-        included = max(0, min(ceil(due) - docked, within_grace)) + given
+        share = shares.of_window(window, time, payments, self._debt_at(window.start, anchor))
+        included = share.included + given
         used = sum(self.used[each] for each in counted)
+        # What was used of a gift that has since ended is no debt.
         used -= int(max(0, self.given.get(window.id, 0) - given))
         is_credited = payments.first_credit(window.start, window.end - 1) is not None
         return shape._replace(
             included=included,
-            paid=max(0, paid),
-            pending=self._pending(window, time)
-            + max(0, ceil(due) - docked - max(paid, within_grace)),
-            owed=debt.owed + overcredited + (int(max(0, used - included)) if is_credited else 0),
+            paid=share.paid,
+            pending=self._pending(window, time) + share.pending,
+            owed=share.owed + (int(max(0, used - included)) if is_credited else 0),
         )
 
     def _given(self, *, is_behind: bool = False) -> Terms:
@@ -153,7 +143,7 @@ class _User:
         window, reason, resets_at = self._unpaid_window(is_behind=is_behind)
         included = self._gift_worth(window, [window], None) if self.gifts else self.free
         if self.features and not is_behind:
-            # No invoice pays for them, so they are a trial's or were set by hand.
+            # No invoice pays for these features, so they come from a trial or were set by hand.
             included = self.quotas.level(self.features) + (included if self.gifts else 0)
         terms = Terms(window, included, reason, resets_at, pending=self._pending(window, self.now))
         terms = terms if is_behind else self._with_limit(terms)
@@ -178,7 +168,7 @@ class _User:
             seconds(holding.subscription.trial_end) if holding and holding.subscription else 0
         )
         if adoption and adoption.at >= (holding.funding.free_since if holding else 0):
-            # It keeps the windows that it had, though a trial gets none beyond its first end.
+            # An adopted subscription keeps its windows, but an extended trial gets no new one.
             time = min(now, adoption.anchor - 1) if reason == "trial" else now
             window = window_at(time, period, adoption.anchor)
             is_last = reason == "trial" and window.end == adoption.anchor
@@ -192,7 +182,7 @@ class _User:
         return window, reason, window.end
 
     def _anchor(self, run: Run) -> int:
-        """Whoever bought for life was paying already, by the calendar."""
+        """Return when a run's windows count from. A lifetime plan keeps the calendar's."""
         is_for_life = any(e.kind == "lifetime" and e.since <= run.start for e in self.gifts)
         return CALENDAR if is_for_life and not run.is_adopted else run.anchor
 

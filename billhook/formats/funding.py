@@ -31,7 +31,7 @@ class Overcredit(Struct, frozen=True, array_like=True):
     """The lines of an invoice that credited time which was never paid for."""
 
     at: int
-    """When the time that money had paid for before it runs out."""
+    """When the credit becomes a debt: at the end of the time that money had paid for."""
     spans: tuple[Span, ...]
 
 
@@ -52,21 +52,21 @@ class Funding(Struct, frozen=True, kw_only=True, omit_defaults=True):
     unpaid: tuple[Span, ...] = ()
     """What was billed, and whose payment failed or was lost in a dispute."""
     lapsed: tuple[Span, ...] = ()
-    """The part of that which once counted as paid. It still holds the windows in place."""
+    """The part of `unpaid` that once counted as paid, which still holds the windows in place."""
     overcredits: tuple[Overcredit, ...] = ()
     opening: tuple[Span, ...] = ()
-    """What is given on trust from its start, until a first invoice is paid."""
+    """The seats that are given on trust until a first invoice is paid."""
     free_since: int = 0
-    """When it last began to cost nothing, as a trial or on a price of 0."""
+    """When the subscription last began to cost nothing, as a trial or on a price of 0."""
     held_since: int = 0
     """From then on a credit may be waiting for an invoice, so no more counts than was held."""
     held: tuple[Span, ...] = ()
     changed_at: int = 0
-    """It has had its present items since then, and before that those that it `held`."""
+    """Since when the subscription has had its present items. `held` has the earlier ones."""
     adoption: Adoption | None = None
     ended_at: int | None = None
     prices: dict[str, tuple[str, ...]] = {}
-    """The names of each of these prices that its items do not show."""
+    """The names of those prices in the spans that the subscription's items do not show."""
 
     @classmethod
     def presumed(cls, subscription: SubscriptionSummary, at: datetime) -> Self:

@@ -15,16 +15,16 @@ from billhook.rules import spans
 
 DAY = 86_400
 REMEMBERED = 400 * DAY
-"""This outlasts a yearly window."""
+"""How long paid time is remembered, which is longer than a yearly window."""
 MOST_SPANS = 100
 RECENT = 35 * DAY
-"""With more spans than that, only the changes within a monthly window are remembered."""
+"""How long it is remembered instead, once there are more than `MOST_SPANS` spans."""
 MOST_ENDED = 20
 MOST_UNPAID = 20
 
 
 def given_to(user: UserRow, funding: Mapping[str, Funding | None], now: datetime) -> UserRow:
-    """Return a user's row with this funding of subscriptions. None takes one's away."""
+    """Return a user's row with this funding of subscriptions. None removes a subscription's."""
     held = {id: each for id, each in {**user.funding, **funding}.items() if each is not None}
     ended = sorted((e.ended_at, id) for id, e in held.items() if e.ended_at is not None)
     recent = {id for at, id in ended[-MOST_ENDED:] if at > seconds(now) - REMEMBERED}
@@ -97,7 +97,7 @@ def prices_in(funding: Funding) -> set[str]:
 
 
 def _names_on(lines: Iterable[BillLine]) -> dict[str, tuple[str, ...]]:
-    """A line has no lookup key. That is known only of the prices that were seen on an item."""
+    """Return each line's price and product ids. An invoice's line shows no lookup key."""
     return {price_key(e.price_id): tuple(filter(None, (e.price_id, e.product_id))) for e in lines}
 
 
@@ -165,7 +165,7 @@ def _charges_first(bills: Sequence[Bill]) -> Iterator[Bill]:
 
 
 def _has_failed(bill: Bill, subscription: SubscriptionRow | None, now: int) -> bool:
-    """What a merchant voids, or writes off while collection is paused, is their gift."""
+    """Return whether a bill's payment failed. What a merchant voids or waives is their gift."""
     if bill.status != "open":
         was_asked_for = bill.attempted or bill.due_at is not None
         has_bounced = bill.status == "void" and bill.is_first
@@ -193,7 +193,7 @@ def _with_failure(funding: Funding, bill: Bill, lines: list[Span], history: Hist
 def _with_payment(
     funding: Funding, bill: Bill, lines: list[Span], voided: list[Span], money_lasts_until: int
 ) -> Funding:
-    """Stripe credits unused time even if it was never paid for. That is no payment for the rest."""
+    """Add a paid bill's lines, unless they are paid by a credit for time that is unpaid."""
     before, net = (*funding.paid, *funding.on_terms), list(spans.netted(lines))
     if sum(each.amount for each in bill.lines) >= 0 or _covers(before, net):
         return _with_credits_made_good(replace(funding, paid=spans.merged((*funding.paid, *net))))

@@ -30,8 +30,8 @@ def lacks_bills(
 ) -> bool:
     """Return whether a subscription's credits need its invoices, of which none has come.
 
-    A new one's items do not say what was bought, since they can change before they are first read.
-    An adopted one counts as paid, until it falls behind with an invoice from before billhook.
+    A new subscription's items do not say what was bought, since they can change before the first
+    read. An adopted subscription counts as paid, until an invoice from before billhook is overdue.
     """
     has_credits = any(each.resets for each in context.policy.catalog.allowances.values())
     if bills.bills or not (has_credits and _is_paying(row)):
@@ -85,7 +85,7 @@ def _with_prices(history: History, row: SubscriptionRow, bills: BillsRow) -> His
 
 
 def _with_status(history: History, before: SubscriptionRow | None, row: SubscriptionRow) -> History:
-    """Note when it stops costing money, and what it is trusted with when it begins to."""
+    """Note when a subscription becomes free, or its first seats when it begins to cost money."""
     known, was_paying = history.known, before is not None and _is_paying(before)
     if was_paying and not _is_paying(row):
         known = replace(known, free_since=_stripes_time(row), opening=())
@@ -97,7 +97,10 @@ def _with_status(history: History, before: SubscriptionRow | None, row: Subscrip
 
 
 def _opening(before: SubscriptionRow | None, row: SubscriptionRow) -> dict[str, int]:
-    """A sign-up has been charged for its seats. In a trial, anybody can set any number of them."""
+    """Return the seats that are given on trust until a first invoice is paid.
+
+    A sign-up has been charged for its seats, but in a trial anybody can set any number of them.
+    """
     seats = facts.billed_seats(row)
     if before and before.status in ("active", *facts.ARREARS_STATUSES):
         # From a price of 0 it is an increase like any other, which waits for its invoice.
@@ -125,5 +128,5 @@ def _is_paying(row: SubscriptionRow) -> bool:
 
 
 def _stripes_time(row: SubscriptionRow) -> int:
-    """When it was read. Under a test clock its own dates can be ahead of that."""
+    """Return when a row was read. Under a test clock, the row's own dates can be ahead of that."""
     return max(seconds(row.synced_at), facts.period_start(row))

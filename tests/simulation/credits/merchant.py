@@ -113,12 +113,12 @@ class Merchant:
     def leeway(self):
         """What no rule that keeps the payer's promise can avoid.
 
-        Stripe prorates by a month of up to 31 days, and a window can have 28. And time that has
-        passed while Stripe or a bank is still collecting for it cannot count against the payer.
+        A month that is paid for can have 31 days and fill a window of 28, which leaves three days
+        of the next. And time that has passed while Stripe or a bank is still collecting for it
+        cannot count against the payer.
         """
         invoices, now = self._account.invoices.values(), self._shop.now
-        has_prorations = any(cents < 0 for each in invoices for _, cents, _ in self._lines(each))
-        total = self.grace * 3 / 28 if has_prorations else 0
+        total = self.grace * 3 / 28 if self.cents and self._shop.resets == "month" else 0
         under_way = (e for e in invoices if e["status"] == "draft" or self._awaits_the_bank(e))
         for offer, cents, line in (line for each in under_way for line in self._lines(each)):
             start, end = line["period"]["start"], line["period"]["end"]

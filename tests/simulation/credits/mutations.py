@@ -1,6 +1,6 @@
 """Rules for credits that are known to fail. Each takes the `wrap` of `mutations.applied`."""
 
-from billhook.allowances import debts, ledger, runs, terms
+from billhook.allowances import debts, ledger, runs, shares, terms
 from billhook.allowances.payments import Payments
 from billhook.allowances.terms import Terms
 from billhook.allowances.windows import CALENDAR, window_at
@@ -29,7 +29,7 @@ def forget_what_was_credited_back(wrap):
 
 
 def trust_every_renewal_anew(wrap):
-    @wrap(debts, "grace_left")
+    @wrap(shares, "grace_left")
     def _(real, debt, level, **how):
         return real(Debt(), level, **how)
 
@@ -59,6 +59,6 @@ def open_a_window_with_each_subscription(wrap):
 
 
 def wait_for_each_invoice(wrap):
-    @wrap(debts, "grace_left")
+    @wrap(shares, "grace_left")
     def _(real, *arguments, **how):
         return 0
