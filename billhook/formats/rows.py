@@ -257,6 +257,8 @@ class CustomerRow(AccessRow, frozen=True, kw_only=True):
     link: Link | None = None
     signups: tuple[str, ...] = ()
     """The `short_digest`s of the last completed Checkouts seen with their subscription active."""
+    silent_lapses: tuple[str, ...] = ()
+    """Subscriptions older than billhook that were unpaid or paused when they were first read."""
     unsettled_user_ids: tuple[str, ...] | None = None
     """Set between the steps of a long commit: the users whom the next sync must look at again."""
     erased: bool = False
