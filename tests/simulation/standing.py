@@ -77,6 +77,8 @@ class Books:
         self.bills = bills
         periods = [each for each in bills if each.is_for_a_period]
         self.paid = [each for each in periods if each.status == "paid"]
+        self.recent = bills[bills.index(self.paid[-1]) :] if self.paid else bills
+        """The last period that was paid for, and all that was billed after it."""
         since = periods[periods.index(self.paid[-1]) + 1 :] if self.paid else periods
         self.owed = [each for each in since if not each.is_waived]
         self.is_plain = not (since and since[-1].is_waived and not since[-1].is_first)
@@ -86,21 +88,21 @@ class Books:
         if self.paid and self.paid[-1].is_lost:
             # Somebody whose next payment is on its way may be served meanwhile.
             return self.is_plain and (not self.owed or any(e.has_failed for e in self.owed))
-        return PERHAPS if any(e.is_lost and not e.is_for_a_period for e in self.bills) else None
+        # A lost payment for a change is a part of its period's price, and of no later period's.
+        return PERHAPS if any(each.is_lost for each in self.recent) else None
 
     def has_never_paid(self):
         first = next((each for each in self.bills if each.is_first), None)
-        if self.paid or not first:
+        if self.paid or not first or first.is_on_terms:
             return None
         if first.has_failed:
-            return self.is_plain and not first.is_on_terms
+            return self.is_plain
         # The seller has given it up before the bank's answer, or a later payment has failed too.
-        is_doubtful = first.status != "open" or len(self.bills) > 1
-        return PERHAPS if is_doubtful and not first.is_on_terms else None
+        is_doubtful = first.status != "open" or any(each.has_failed for each in self.bills)
+        return PERHAPS if is_doubtful else None
 
     def has_outlasted(self, grant_ends_at, now, is_on_trial):
-        recent = self.bills[self.bills.index(self.paid[-1]) :] if self.paid else self.bills
-        if not grant_ends_at or now < grant_ends_at or any(each.received for each in recent):
+        if not grant_ends_at or now < grant_ends_at or any(e.received for e in self.recent):
             return None
         # Stripe is never late in ending a trial, and whoever is then charged gets its retries.
         return not (is_on_trial or self.owed) and self.is_plain
