@@ -7,7 +7,7 @@ who acted, and not from metadata or sessions, which billhook has to read it from
 from collections import defaultdict
 
 from tests.simulation import moments
-from tests.simulation.customers import ENDED
+from tests.simulation.customers import ACTIVE, ENDED
 from tests.simulation.moments import Grant, Moment, Payers
 from tests.simulation.offers import FOR_LIFE
 from tests.simulation.standing import newest_bill
@@ -168,6 +168,17 @@ class History:
     def has_left(self, id):
         """Whether a subscription from before billhook has ended since."""
         return self.is_older(id) and self.ended_at.get(id, 0) > 0
+
+    def has_lost_older_access(self, id):
+        """Whether Stripe's status let an older subscriber in, who has since had no right to it."""
+        if not self.is_older(id):
+            return False
+        states = [each.subscriptions[id] for each in self.moments]
+        let_in = [n for n, each in enumerate(states) if each.status in ACTIVE]
+        since = states[let_in[0] :] if let_in else ()
+        return self.has_left(id) or not all(
+            e.gives_access and not e.standing.reasons for e in since
+        )
 
     def was_paid_beside(self, id, since):
         """For each moment, whether this is a grant whose user may have had its plan otherwise."""

@@ -12,7 +12,7 @@ def g3_a_customers_flip_is_announced(ledger, write):
         told, history = _told_in(write, row), ledger.history
         own = (id for id, e in history.present.subscriptions.items() if e.customer == row["id"])
         may_have_left = not (before.get("synced_at") or row["active"]) and any(
-            map(history.has_left, own)
+            map(history.has_lost_older_access, own)
         )
         if told != due and not (may_have_left and told is False):
             yield f"{row['pk']} went to active={row['active']} and announced {told}"
@@ -169,7 +169,7 @@ def _told_in(write, row):
 
 
 def _has_left(history, user):
-    ids = filter(history.has_left, history.present.subscriptions)
+    ids = filter(history.has_lost_older_access, history.present.subscriptions)
     return any(user in history.ever_held(id) for id in ids)
 
 
