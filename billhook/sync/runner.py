@@ -28,33 +28,44 @@ class Runner:
         subject = events.subject_of(request)
         return self.run(subject) if subject else []
 
-    def run(self, subject: AnySubject, confirmed: Set[str] = frozenset()) -> list[AnyOutcome]:
-        """Sync a subject and then its related ones. Return the outcomes in that order."""
+    def run(
+        self,
+        subject: AnySubject,
+        confirmed: Set[str] = frozenset(),
+        deciding: Set[str] = frozenset(),
+    ) -> list[AnyOutcome]:
+        """Sync a subject and then its related ones. Return the outcomes in that order.
+
+        `deciding` are the users for whose sake another sync reads this subject. Only that sync may
+        revoke them, once it has read all their sources.
+        """
         outcome, others = sequence.sync(subject, confirmed), list[Commit]()
         while outcome.unconfirmed:
+            if outcome.unconfirmed & deciding:
+                return [outcome]
             # A user's customers and purchases are subjects whose events can come in any order.
             confirmed |= outcome.unconfirmed
-            others += self._confirm_revokes(subject, outcome.unconfirmed, confirmed)
+            others += self._confirm_revokes(subject, outcome.unconfirmed, confirmed | deciding)
             outcome = sequence.commit(subject, sequence.reread(subject, outcome), confirmed)
         others += subject.pass_on(outcome)
         outcomes = [replace(outcome, commits=(*outcome.commits, *others))]
         for related in self.related(subject, outcome):
-            outcomes += self.run(related, confirmed)
+            outcomes += self.run(related, confirmed, deciding)
         return outcomes
 
     def related(self, subject: AnySubject, outcome: AnyOutcome) -> Iterable[AnySubject]:
         return subject.related(outcome)
 
     def run_sources(
-        self, request: Request, user_ids: Set[str], skipping: Collection[str], confirmed: Set[str]
+        self, request: Request, user_ids: Set[str], skipping: Collection[str], deciding: Set[str]
     ) -> list[Commit]:
         """Sync all else that may give these users access, and return the commits."""
         sources = sources_of(request.without_event(), sorted(user_ids), skipping)
-        outcomes = (outcome for each in sources for outcome in self.run(each, confirmed))
+        outcomes = (outcome for each in sources for outcome in self.run(each, deciding=deciding))
         return [commit for outcome in outcomes for commit in outcome.commits]
 
     def _confirm_revokes(
-        self, subject: AnySubject, user_ids: Set[str], confirmed: Set[str]
+        self, subject: AnySubject, user_ids: Set[str], deciding: Set[str]
     ) -> list[Commit]:
         """Sync the users' other sources of access. If Stripe fails, the revoke waits a little."""
         request = subject.request
@@ -62,7 +73,7 @@ class Runner:
         # One timeout must not become one for each leaver, with other events behind them.
         if request.clock.now() >= self._stripe_down_until:
             try:
-                return self.run_sources(request, user_ids, [subject.id], confirmed)
+                return self.run_sources(request, user_ids, [subject.id], deciding)
             except ReadLags:
                 # Stripe has shown something, which may be access. That is worth the usual wait.
                 retry = RetryLater("A read of a user's other purchases lags.")
