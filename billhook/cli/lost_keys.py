@@ -15,7 +15,9 @@ from billhook.formats.rows import SaleRow
 from billhook.models import Item
 from billhook.plans import Plans
 from billhook.stripe.api import Scope
+from billhook.stripe.objects import Price
 from billhook.stripe.prices import Prices
+from billhook.stripe.translate import id_of
 from billhook.system.clock import Clock
 
 LOST_KEYS_FIX = (
@@ -48,39 +50,48 @@ def _subscribed(sales: Sales, plans: Plans) -> list[str]:
 
 
 def _bought(target: Target, account: str | None, sales: list[SaleRow]) -> list[str]:
-    """Much is sold once that is meant to give nothing, so its product must have one of the keys."""
+    """Return the price of each line that gives nothing, and may have had a deal's or pack's key."""
     plans = target.policy.plans
     left_out = [
         (sale, line)
         for sale in sales
+        # A pack that has left the catalog is still counted.
+        if not sale.is_counted or any(map(plans.gives_something, sale.line_items))
         for line in sale.line_items
-        if not (sale.is_counted or plans.gives_something(line))
+        if not plans.gives_something(line)
     ]
     keys = _lookup_keys((*plans.lifetime_names, *plans.packs))
     if not (left_out and keys):
         return []
-    prices, scope = Prices(target.stripe(), Clock()), Scope(account)
-    keyed = {(line.product_id, line.lookup_key) for sale in sales for line in sale.line_items}
-    for product_id in prices.products_with_keys(scope, keys):
-        one_time = (each for each in prices.of_product(scope, product_id) if not each.recurring)
-        keyed |= {(product_id, each.lookup_key) for each in one_time}
-
-    def may_have_had(price_id: str, key: str) -> bool:
-        price = prices.read(scope, price_id)
-        key_now = price.lookup_key if price else None
-        # The older price is often given a key such as "ltd_2025".
-        return not key_now or key in key_now
-
+    prices = Prices(target.stripe(), Clock()).one_time(Scope(account))
+    sold, keyed = (
+        {line.price_id for _, line in left_out},
+        [each for each in prices if each.lookup_key],
+    )
+    lost = {each.id: _possible_keys(each, keyed) for each in prices if each.id in sold}
     return [
         line.price_id
         for sale, line in left_out
         if line.price_id
         and any(
-            _would_count(target, sale, key) and may_have_had(line.price_id, key)
-            for key in keys
-            if (line.product_id, key) in keyed
+            # The older price is often given a key such as "ltd_2025".
+            _would_count(target, sale, key) and key in (line.lookup_key or key)
+            for key in lost.get(line.price_id, ())
         )
     ]
+
+
+def _possible_keys(price: Price, keyed: list[Price]) -> list[str]:
+    """Return the keys that a price may have lost to one of the `keyed` prices.
+
+    Much is sold once that is meant to give nothing. So a key of another product is suspected only
+    if it is on a newer price, and no newer price of the same product explains the missing key.
+    """
+    own = [each for each in keyed if id_of(each.product) == id_of(price.product) and each != price]
+    has_successor = any(each.created >= price.created for each in own)
+    newer = [] if has_successor else [each for each in keyed if each.created >= price.created]
+    keys = [each.lookup_key for each in (*own, *newer) if each.lookup_key]
+    return [key for key in keys if key in (price.lookup_key or key)]
 
 
 def _would_count(target: Target, sale: SaleRow, key: str) -> bool:

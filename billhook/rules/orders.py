@@ -5,7 +5,7 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from billhook.formats.rows import LONG_AGO, Commit, OrderRow
+from billhook.formats.rows import LONG_AGO, Commit, InvoiceRow, OrderRow
 from billhook.rules import erasures, purchases, sales
 from billhook.rules.access import User
 from billhook.rules.context import ONLY_ONCE, Context
@@ -33,12 +33,25 @@ def merged(stored: OrderRow | None, fresh: OrderRow) -> OrderRow:
         submitted_at=max(filter(None, (stored.submitted_at, fresh.submitted_at)), default=None),
         amount_paid=fresh.amount_paid or (stored.amount_received if stored.status == "paid" else 0),
         paid_at=stored.paid_at,
-        # Credit on a paid invoice cannot be taken back.
-        invoice_credited=max(stored.invoice_credited, fresh.invoice_credited),
-        credited_apart=max(stored.credited_apart, fresh.credited_apart),
+        invoice_credited=stored.invoice_credited,
+        credited_apart=stored.credited_apart,
         is_counted=stored.is_counted,
         version=stored.version + 1,
         announced=stored.announced,
+    )
+
+
+def lacks_credit(order: OrderRow, invoice: InvoiceRow) -> bool:
+    """Return whether the order's invoice has credit that is yet to be taken off what it gives."""
+    return order.is_counted and with_credit(order, invoice) != order
+
+
+def with_credit(order: OrderRow, invoice: InvoiceRow) -> OrderRow:
+    # Credit on a paid invoice cannot be taken back.
+    return replace(
+        order,
+        invoice_credited=max(order.invoice_credited, invoice.amount_credited or 0),
+        credited_apart=max(order.credited_apart, invoice.credited_apart),
     )
 
 

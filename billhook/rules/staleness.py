@@ -171,8 +171,11 @@ def of_invoice(stored: Invoice | None, found: Invoice, context: Context) -> Retr
         _is_behind("invoice", found.status, stored.status) or attempts < stored.attempt_count
     ):
         return RetryLater(reason, retries=None)
-    if retry := _of_credit(stored, found, context):
-        return retry
+    has_less_credit = stored and (found.amount_credited or 0) < (stored.amount_credited or 0)
+    if stored and has_less_credit and not context.is_about(found.id, "credit_voided"):
+        # Only an open invoice's credit note can be voided.
+        reason = f"{found.id} reads as credited with {found.amount_credited}."
+        return RetryLater(reason, None if stored.status == "paid" else 2)
     if found.status != "open" or not context.is_about(found.id, "payment_failed"):
         return precedes_event("invoice", found.status, context)
     claimed = context.claim.attempt_count if context.claim else None
@@ -183,19 +186,17 @@ def of_invoice(stored: Invoice | None, found: Invoice, context: Context) -> Retr
     return if_recent(reason, context) if is_same else None
 
 
-def _of_credit(stored: Invoice | None, found: Invoice, context: Context) -> RetryLater | None:
+def of_credit(stored: Invoice | None, found: Invoice, context: Context) -> RetryLater | None:
+    """Ask for a retry if a credit note's event finds the credit as it was.
+
+    This stands in for a look at the note itself, when the API key may not list credit notes.
+    """
     was, now = (stored.amount_credited or 0) if stored else 0, found.amount_credited or 0
     reason = f"{found.id} reads as credited with {now}."
-    is_voided = context.is_about(found.id, "credit_voided")
-    if now < was and not is_voided:
-        # Only an open invoice's credit note can be voided.
-        return RetryLater(reason, None if stored and stored.status == "paid" else 2)
-    if not now and found.status == "paid" and context.is_about(found.id, "credited"):
-        # Nothing else would ever take back what the invoice gave, so this is worth the whole wait.
-        return RetryLater(reason)
-    has_news = now < was if is_voided else now > was
-    is_own = is_voided or context.is_about(found.id, "credited")
-    return if_recent(reason, context) if is_own and not has_news else None
+    if now < was if context.is_about(found.id, "credit_voided") else now > was:
+        return None
+    # Nothing else would ever take back what a paid invoice gave, so that is worth the whole wait.
+    return RetryLater(reason) if found.status == "paid" else if_recent(reason, context)
 
 
 def of_refunds_and_disputes(

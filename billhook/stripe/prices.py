@@ -60,6 +60,11 @@ class Prices:
             lambda read_at, _: read_at.timestamp() <= since + 1,
         )
 
+    def one_time(self, scope: Scope) -> list[Price]:
+        """Return all one-time prices, archived ones too. Stripe lists none made by `price_data`."""
+        lists = (self._list(scope, type="one_time", active=active) for active in (True, False))
+        return [price for prices in lists for price in prices]
+
     def products_with_keys(self, scope: Scope, keys: Sequence[str]) -> set[str]:
         """Return the products of the active prices that have these lookup keys."""
 

@@ -227,11 +227,8 @@ class StripeReader:
     def disputes(self, intent_id: str) -> list[Dispute]:
         return list(self._each(Dispute, DISPUTES, payment_intent=intent_id))
 
-    def credited_apart(self, invoice_id: str) -> int:
-        """Return how much an invoice's credit notes gave back in other ways than by refunds."""
-        notes = self._each(CreditNote, COLLECTIONS["credit_note"], invoice=invoice_id)
-        issued = (each for each in notes if each.status == "issued")
-        return sum(note.amount - sum(e.amount_refunded for e in note.refunds) for note in issued)
+    def credit_notes(self, invoice_id: str) -> list[CreditNote]:
+        return list(self._each(CreditNote, COLLECTIONS["credit_note"], invoice=invoice_id))
 
     def own_account_id(self) -> str | None:
         """Return the id of the key's account, unless the key may not read it."""

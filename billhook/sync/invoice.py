@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from billhook.errors import StripeForbidden
+from billhook.formats.routes import News
 from billhook.formats.rows import Commit, InvoiceRow, OrderRow, SubscriptionRow
-from billhook.rules import invoices, owners, purchases, sales, staleness
+from billhook.rules import invoices, orders, owners, purchases, sales, staleness
 from billhook.rules.fences import Span
 from billhook.rules.owners import Bought
 from billhook.rules.sales import RefundsAndDisputes
@@ -18,11 +19,13 @@ from billhook.stripe import objects, translate
 from billhook.sync import bills, users
 from billhook.sync.customer import CustomerSubject
 from billhook.sync.lookup_keys import sale_with_keys
-from billhook.sync.order import CheckoutSubject, awaits_invoice
+from billhook.sync.order import CheckoutSubject, OrderCredit, awaits_invoice
 from billhook.sync.owners import find_owner
 from billhook.sync.refunds import fetch_refunds_and_disputes
 from billhook.sync.request import Request
 from billhook.sync.sequence import Outcome, Subject
+
+CREDIT_NEWS: tuple[News, ...] = ("credited", "credit_voided")
 
 
 class FetchedInvoice(NamedTuple):
@@ -31,6 +34,7 @@ class FetchedInvoice(NamedTuple):
     fresh: invoices.Fresh
     unknown_user: RetryLater | None
     """Set if its Checkout may be yet to show it, so that its user is not known."""
+    credit_notes: list[objects.CreditNote] | None
 
 
 @dataclass(frozen=True)
@@ -77,9 +81,11 @@ class InvoiceSubject(Subject[InvoiceRow | None, FetchedInvoice]):
         if purchases.is_uncounted(row, request.policy.plans):
             row, reversals = _counted(request, row, reversals)
         may_give = row.is_counted or (row.order_id and request.policy.plans.counts_sales)
-        if row.amount_credited and may_give:
+        notes, context = None, request.context()
+        if (row.amount_credited and may_give) or context.is_about(row.id, *CREDIT_NEWS):
             with suppress(StripeForbidden):
-                row = replace(row, credited_apart=request.stripe.credited_apart(row.id))
+                notes = request.stripe.credit_notes(row.id)
+                row = replace(row, credited_apart=_credited_apart(notes))
         fresh = invoices.Fresh(
             row,
             # A test clock's dates say nothing about the invoice's real age.
@@ -87,12 +93,13 @@ class InvoiceSubject(Subject[InvoiceRow | None, FetchedInvoice]):
             request.stripe.subscription_status(details.subscription) if details else None,
             reversals,
         )
-        return FetchedInvoice(found, span, fresh, retry)
+        return FetchedInvoice(found, span, fresh, retry, notes)
 
     def staleness(self, stored: InvoiceRow | None, fetched: FetchedInvoice) -> RetryLater | None:
         context, fresh = self.request.context(), fetched.fresh
         return (
             staleness.of_invoice(stored, fresh.invoice, context)
+            or _stale_credit(self.request, stored, fresh.invoice, fetched.credit_notes)
             or staleness.of_refunds_and_disputes(stored, fresh.reversals, context)
             or (None if stored or context.is_import else fetched.unknown_user)
         )
@@ -107,12 +114,41 @@ class InvoiceSubject(Subject[InvoiceRow | None, FetchedInvoice]):
         self, outcome: Outcome[InvoiceRow | None, FetchedInvoice]
     ) -> Iterator[Subject[Any, Any]]:
         """Yield its order if that does not name it yet, and its customer if access has changed."""
-        request, invoices = self.request.without_event(), [outcome.row] if outcome.row else []
-        for order in (request.stored(OrderRow, each.order_id) for each in invoices):
-            if order and not order.invoice_id:
+        request, invoice = self.request.without_event(), outcome.row
+        if invoice is None:
+            return
+        if order := request.stored(OrderRow, invoice.order_id):
+            if orders.lacks_credit(order, invoice):
+                yield OrderCredit(request, order.id, invoice)
+            if not order.invoice_id:
                 yield CheckoutSubject(request, order.id)
-        for customer_id in bills.outdated_customers(request, invoices):
+        for customer_id in bills.outdated_customers(request, [invoice]):
             yield CustomerSubject(request, customer_id, coverable=False)
+
+
+def _credited_apart(notes: list[objects.CreditNote]) -> int:
+    """Return how much credit notes gave back in other ways than by refunds."""
+    issued = (each for each in notes if each.status == "issued")
+    return sum(note.amount - sum(e.amount_refunded for e in note.refunds) for note in issued)
+
+
+def _stale_credit(
+    request: Request,
+    stored: InvoiceRow | None,
+    row: InvoiceRow,
+    notes: list[objects.CreditNote] | None,
+) -> RetryLater | None:
+    """Ask for a retry unless the event's credit note is listed, and the invoice shows them all."""
+    context, note_id = request.context(), request.message.object_id
+    has_own_note = context.is_about(row.id, *CREDIT_NEWS)
+    if notes is None:
+        return staleness.of_credit(stored, row, context) if has_own_note else None
+    status = next((each.status for each in notes if each.id == note_id), None)
+    if has_own_note and status != "void" and not (status and context.is_about(row.id, "credited")):
+        return RetryLater(f"{note_id} reads as {status or 'missing'}.")
+    listed = sum(each.amount for each in notes if each.status == "issued")
+    reason = f"{row.id} reads as credited with {row.amount_credited}, and its notes say {listed}."
+    return RetryLater(reason) if listed != row.amount_credited else None
 
 
 def _with_present_keys(request: Request, row: InvoiceRow) -> InvoiceRow:

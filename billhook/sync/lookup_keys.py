@@ -7,10 +7,10 @@ from typing import Self, TypeVar
 from msgspec.structs import replace
 
 from billhook.formats.notes import noted_lookup_key
-from billhook.formats.rows import CustomerRow, InvoiceRow, OrderRow
+from billhook.formats.rows import CustomerRow, InvoiceRow, OrderRow, SaleRow
 from billhook.models import Item, LineItem, Subscription
 from billhook.plans import Plans
-from billhook.rules import lookup_keys
+from billhook.rules import lookup_keys, purchases
 from billhook.stripe import translate
 from billhook.stripe.api import Scope
 from billhook.stripe.prices import Prices
@@ -78,6 +78,10 @@ class FormerKeys:
             return price.lookup_key if price else None
         listed = map(translate.listed_price, siblings)
         return lookup_keys.former_key(translate.listed_price(price), listed, self.plans)
+
+    def needs_sync(self, sale: SaleRow) -> bool:
+        """Return whether a stored sale may give a deal or pack that only a sync can count."""
+        return purchases.is_uncounted(sale, self.plans) or self.is_any_missing(sale.line_items)
 
     def is_any_missing(self, stored: Iterable[Item | LineItem]) -> bool:
         """Return whether a sync would give one of these a key that a plan, deal or pack names.

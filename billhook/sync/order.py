@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from billhook.errors import StripeForbidden
-from billhook.formats.rows import Commit, CustomerRow, OrderRow, PaymentRow
+from billhook.formats.rows import Commit, CustomerRow, InvoiceRow, OrderRow, PaymentRow
 from billhook.formats.schema import short_digest
 from billhook.models import CheckoutState
 from billhook.rules import orders, purchases, staleness
@@ -113,7 +113,9 @@ class CheckoutSubject(Subject[OrderRow | None, FetchedCheckout]):
         self, outcome: Outcome[OrderRow | None, FetchedCheckout]
     ) -> Iterator[Subject[Any, Any]]:
         """Yield the session's customer, if the session made a subscription or may name its user."""
-        request, fetched = self.request, outcome.fetched
+        request, fetched, order = self.request, outcome.fetched, outcome.row
+        if order and (invoice := credited_invoice(request, order)):
+            yield OrderCredit(request.without_event(), order.id, invoice)
         if fetched and fetched.other_order_id:
             yield dataclasses.replace(self, order_id=fetched.other_order_id)
         elif fetched and fetched.session.status == "complete" and fetched.session.customer:
@@ -135,6 +137,39 @@ class CheckoutSubject(Subject[OrderRow | None, FetchedCheckout]):
             was_searched=not may_search,
         )
         return find_owner(self.request, bought, session.customer, [checkout])[0].user_id
+
+
+@dataclasses.dataclass(frozen=True)
+class OrderCredit(Subject[OrderRow | None, InvoiceRow]):
+    """Takes the credit notes of an order's stored invoice off the order's packs or access.
+
+    An order and its invoice each look at the other after their commit, so the later sees both.
+    """
+
+    invoice: InvoiceRow
+
+    def read(self) -> OrderRow | None:
+        return self.request.stored(OrderRow, self.id)
+
+    def fetch(self, stored: OrderRow | None) -> InvoiceRow:
+        return self.invoice
+
+    def staleness(self, stored: OrderRow | None, fetched: InvoiceRow) -> RetryLater | None:
+        return None
+
+    def decide(self, stored: OrderRow | None, fetched: InvoiceRow) -> list[Commit]:
+        assert stored
+        row = orders.with_credit(orders.merged(stored, stored), fetched)
+        return decide_order(self.request, stored, row, None)
+
+    def pass_on(self, outcome: Outcome[OrderRow | None, InvoiceRow]) -> list[Commit]:
+        return []
+
+
+def credited_invoice(request: Request, order: OrderRow) -> InvoiceRow | None:
+    """Return an order's stored invoice, if that has credit which the order lacks."""
+    invoice = request.stored(InvoiceRow, order.invoice_id) if order.is_counted else None
+    return invoice if invoice and orders.lacks_credit(order, invoice) else None
 
 
 def awaits_invoice(session: objects.Session) -> bool:

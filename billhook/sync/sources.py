@@ -8,6 +8,7 @@ from billhook.formats.rows import (
     InvoiceRow,
     OrderRow,
     OwnedRow,
+    SaleRow,
     SubscriptionRow,
     UserRow,
 )
@@ -15,9 +16,11 @@ from billhook.stripe import translate
 from billhook.stripe.objects import Recent, Session
 from billhook.sync.customer import CustomerSubject
 from billhook.sync.invoice import InvoiceSubject
+from billhook.sync.lookup_keys import FormerKeys
 from billhook.sync.order import CheckoutSubject
 from billhook.sync.request import Request
 from billhook.sync.sequence import Subject
+from billhook.sync.users import sales_of
 
 FEW = 5
 MOST = 25
@@ -38,16 +41,26 @@ def sources_of(
     current = list(dict.fromkeys(id for user in users for id in current_customers(user)))
     known = {id for user in users for id in user.customers}
     customer_ids, order_ids = _unsynced(request, user_ids, known, current)
-    order_ids += (id for user in users for id in user.order_ids if id.startswith("cs_"))
+    uncounted = [sale.id for user in users for sale in _uncounted_sales(request, user)]
+    sale_ids = [*uncounted, *(id for user in users for id in user.order_ids)]
+    order_ids += (id for id in sale_ids if id.startswith("cs_"))
+    invoice_ids = [id for id in uncounted if id.startswith("in_") and id not in skipping]
     for id in [id for id in dict.fromkeys(order_ids) if id not in skipping][:MOST]:
         yield CheckoutSubject(request, id, reads_refunds=True)
-    for id in _unsynced_invoices(request, current)[:MOST]:
+    for id in (invoice_ids + _unsynced_invoices(request, current))[:MOST]:
         yield InvoiceSubject(request, id)
     for id in [id for user in users for id in user.order_ids if id.startswith("in_")][:MOST]:
         for intent_id in () if id in skipping else request.stripe.intent_ids_of(id):
             yield InvoiceSubject(request, id, intent_id)
     for id in [id for id in dict.fromkeys(customer_ids + current) if id not in skipping][:MOST]:
         yield CustomerSubject(request, id, coverable=False)
+
+
+def _uncounted_sales(request: Request, user: UserRow) -> list[SaleRow]:
+    """Return the stored sales that new settings may have made lifetime deals."""
+    if user.settings == request.policy.access_settings:
+        return []
+    return list(filter(FormerKeys.of(request).needs_sync, sales_of(request, user)))
 
 
 def _unsynced_invoices(request: Request, current: list[str]) -> list[str]:

@@ -14,7 +14,7 @@ from billhook.formats.rows import (
     SubscriptionRow,
     UserRow,
 )
-from billhook.rules import access, invoices, orders, purchases, steps
+from billhook.rules import access, invoices, orders, steps
 from billhook.rules.access import User
 from billhook.rules.fences import covers
 from billhook.rules.sales import RefundsAndDisputes
@@ -33,20 +33,19 @@ def load(request: Request, user_ids: Iterable[str | None]) -> dict[str, User]:
     users = {id: access.user(id, rows.get(id), erased.get(id)) for id in ids}
     outdated = (u for u in users.values() if u.stored and u.stored.settings != settings)
     for user in (*outdated, *(each for each in users.values() if each.predates_erasure)):
-        users[user.row.id] = _rebuilt(request, user, _sales_of(request, user.row))
+        users[user.row.id] = _rebuilt(request, user)
     return users
 
 
-def refresh(request: Request, user_id: str) -> list[Commit]:
-    """Derive a user's access anew from their stored sales and customers."""
+def refresh(request: Request, user_id: str, *, may_revoke: bool = False) -> list[Commit]:
+    """Derive a user's access anew from their stored sales and customers.
+
+    If that would revoke it, nothing is committed: a sync must first look for their other purchases.
+    """
 
     def once() -> list[Commit]:
-        user = load(request, [user_id])[user_id]
-        bought, plans = _sales_of(request, user.row), request.policy.plans
-        user = _rebuilt(request, user, bought)
-        # The review has queued such an order, and its sync does this without a gap in access.
-        awaits_order = any(purchases.is_uncounted(each, plans) for each in bought)
-        if awaits_order and user.row.active and not access.derived(user.row).active:
+        user = _rebuilt(request, load(request, [user_id])[user_id])
+        if user.row.active and not (may_revoke or access.derived(user.row).active):
             return []
         writes = access.settle(user, user.row, request.context(), None)
         return [request.commit(steps.commit(None, writes))]
@@ -93,24 +92,7 @@ def follow_sale(request: Request, sale: SaleRow | None) -> list[Commit]:
     if sale and (isinstance(sale, OrderRow) or sale.is_counted or not sale.user_id):
         customer = request.stored(CustomerRow, sale.customer_id)
         commits += follow(request, customer, sale) if customer else ()
-    # An order and its invoice each look at the other after their commit, so the later sees both.
-    if isinstance(sale, OrderRow) and sale.is_counted and sale.invoice_id:
-        commits += request.retrying(partial(_credit, request, sale.id, sale.invoice_id))
-    elif isinstance(sale, InvoiceRow) and sale.amount_credited and sale.order_id:
-        commits += request.retrying(partial(_credit, request, sale.order_id, sale.id))
     return commits
-
-
-def _credit(request: Request, order_id: str, invoice_id: str) -> list[Commit]:
-    """Take the credit notes of an order's invoice off the packs or access that the order gives."""
-    invoice = request.stored(InvoiceRow, invoice_id)
-    order = request.stored(OrderRow, order_id) if invoice and invoice.amount_credited else None
-    if invoice and order and order.is_counted:
-        row = replace(order, invoice_credited=invoice.amount_credited)
-        row = orders.merged(order, replace(row, credited_apart=invoice.credited_apart))
-        if row != replace(order, version=row.version):
-            return [request.commit(decide_order(request.without_event(), order, row))]
-    return []
 
 
 def _assign(request: Request, customer: CustomerRow, listed: SaleRow) -> list[Commit]:
@@ -164,7 +146,8 @@ def decide_invoice(request: Request, stored: InvoiceRow | None, fresh: invoices.
     return with_bill(request, with_packs(request, commit))
 
 
-def _sales_of(request: Request, user: UserRow) -> list[SaleRow]:
+def sales_of(request: Request, user: UserRow) -> list[SaleRow]:
+    """Return a user's stored orders and invoices, if any price is a lifetime deal."""
     if not request.policy.plans.lifetime_names:
         return []
     return [*_rows_of(request, user, OrderRow), *_rows_of(request, user, InvoiceRow)]
@@ -176,6 +159,6 @@ def _rows_of(request: Request, user: UserRow, kind: type[Row]) -> list[Row]:
     return [*request.store.of_user(kind, request.account, user.id), *named.values()]
 
 
-def _rebuilt(request: Request, user: User, bought: list[SaleRow]) -> User:
+def _rebuilt(request: Request, user: User) -> User:
     customers = request.store.get_many(CustomerRow, request.account, user.row.customer_ids)
-    return access.rebuilt(user, bought, customers.values(), request.policy)
+    return access.rebuilt(user, sales_of(request, user.row), customers.values(), request.policy)

@@ -28,11 +28,12 @@ from billhook.formats.rows import (
 )
 from billhook.functions.reconciler.job import LONGEST_SYNC, Job
 from billhook.functions.reconciler.ownerless import assign_users
-from billhook.rules import access, erasures, purchases
+from billhook.rules import access, erasures
 from billhook.rules.erasures import Erasures
 from billhook.store.table import decode
 from billhook.stripe.api import Scope
 from billhook.sync import bills, packs, users
+from billhook.sync.order import credited_invoice
 
 SCANNED_ROWS = 500
 
@@ -122,15 +123,17 @@ class Review(Job[ReviewCursor]):
             messages.append(Message.review(account, "customer", id, run.clock.now()))
         for sale in sales if run.policy.catalog.packs else ():
             packs.recount(request, sale)
+        scope = run.scope_of(account) if rows else None
         for row in rows:
-            if isinstance(row, OrderRow) and row.is_counted and row.invoice_id:
-                # Its invoice's credit notes take back what it gives.
-                users.follow_sale(request, row)
+            if isinstance(row, OrderRow) and credited_invoice(request, row):
+                messages.append(self._sync_sale(account, row.id))
             elif isinstance(row, UserRow):
-                users.refresh(request, row.id)
+                # A revoke is left to the sync of the withdrawn deal, if Stripe can still be read.
+                if not users.refresh(request, row.id, may_revoke=scope is None):
+                    messages += (self._sync_sale(account, e.order_id) for e in row.purchases[:1])
             elif isinstance(row, CustomerRow) and access.with_plans(row, run.policy.plans) != row:
                 users.refresh_customer(request, row.id)
-        if rows and (scope := run.scope_of(account)):
+        if scope:
             messages += (each for row in rows for each in self._repairs(scope, row, erased))
             run.queue_repairs(scope, [*{(e.type, e.object_id): e for e in messages}.values()])
 
@@ -144,19 +147,21 @@ class Review(Job[ReviewCursor]):
                 yield Message.review(account, "customer", row.id, now)
             return
         names_erased = not row.erased and erasures.filtered(row, None, erased).erased  # type: ignore[type-var]
-        lacks_key = self.run.former_keys(scope).is_any_missing
+        former_keys = self.run.former_keys(scope)
         if isinstance(row, SubscriptionRow):
             if names_erased:
                 yield Message.review(account, "customer", row.customer_id, now)
-            elif row.live and lacks_key(row.items):
+            elif row.live and former_keys.is_any_missing(row.items):
                 yield Message.repair(account, row.customer_id, row.id, now)
-        elif names_erased or purchases.is_uncounted(row, policy.plans) or lacks_key(row.line_items):
-            if isinstance(row, InvoiceRow):
-                yield Message.history(account, "invoice", row.id, now)
-            elif row.id.startswith("cs_"):
-                yield Message.history(account, "order", row.id, now)
-            elif row.payment_intent_id:
-                yield Message.review(account, "payment", row.payment_intent_id, now)
+        elif names_erased or former_keys.needs_sync(row):
+            yield self._sync_sale(account, row.id)
+
+    def _sync_sale(self, account: str | None, id: str) -> Message:
+        """Return the message that has an invoice, a Checkout's order or an intent's read again."""
+        now = self.run.clock.now()
+        if id.startswith("pi_"):
+            return Message.review(account, "payment", id, now)
+        return Message.history(account, "order" if id.startswith("cs_") else "invoice", id, now)
 
 
 def _users_named(row: Reviewed) -> set[str]:

@@ -120,6 +120,36 @@ def test_a_one_time_price_that_could_have_had_either_of_two_keys_fails_and_is_na
     assert found(local) == {}
 
 
+@pytest.mark.parametrize("key", ["ltd", "pack"])
+@pytest.mark.parametrize("is_archived", [False, True])
+def test_a_one_time_price_that_lost_its_key_to_another_product_fails_and_is_named(
+    hook, local, key, is_archived
+):
+    account = hook.account
+    account.checkout(reference="u_1", prices=[key])
+    move_key(account, key, product="prod_relaunch", interval=None)
+    account.prices[f"price_{key}"]["active"] = not is_archived
+    hook.play()
+
+    ran = local("backfill")
+
+    assert (ran.code, f"price_{key} (1 payer)" in ran.err) == (3, True)
+    assert f"price_{key} (1 payer)" in found(local)["lookup_keys"]
+
+
+def test_a_one_time_price_that_cannot_have_had_a_deals_key_is_no_fault(hook, local):
+    account = hook.account
+    deal = account.create_price("ltd", interval=None)
+    for name in ("newer_fee", "inline"):
+        account.checkout(reference="u_1", prices=[name])
+        account.prices[f"price_{name}"]["lookup_key"] = None
+    account.prices["price_newer_fee"]["created"] += 60
+    account.prices["price_inline"].update(active=False, created=account.prices[deal]["created"])
+    account.inline_prices.add("price_inline")
+    hook.play()
+    assert only_warnings(local) == {}
+
+
 def test_a_key_that_moved_within_its_product_is_no_fault(hook, local):
     hook.account.subscribe(reference="u_1", prices=["pro"])
     hook.account.checkout(reference="u_2", prices=["ltd"])

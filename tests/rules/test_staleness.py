@@ -75,7 +75,7 @@ def test_an_order_must_have_got_as_far_as_its_event_implies(type, state, expecte
 
 def test_a_paid_invoice_must_show_its_first_credit_note():
     event = context("credit_note.created", "in_0", waited=60)
-    assert retries(staleness.of_invoice(invoice(), invoice(), event)) == AT_LENGTH
+    assert retries(staleness.of_credit(invoice(), invoice(), event)) == AT_LENGTH
 
 
 def test_of_several_reasons_the_one_with_the_most_retries_counts():

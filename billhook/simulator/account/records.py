@@ -127,6 +127,8 @@ class Records:
         self.test_clocks = Table()
         self.currency_options: dict[str, Json] = {}
         """For a price's id, its amounts in other currencies."""
+        self.inline_prices: set[str] = set()
+        """The ids of the prices that `price_data` made, which no list shows."""
         self.line_rates: dict[str, list[Json]] = {}
         """The tax rates of those lines that have their own, which Stripe does not show."""
         self.entitlements: dict[str, list[Json]] = {}

@@ -75,7 +75,8 @@ def list_prices(call: Call) -> Json:
         raise ApiError(400, f"You may pass at most {MAX_LOOKUP_KEYS} keys.", param="lookup_keys")
 
     def wanted(price: Json) -> bool:
-        return price["active"] == active and (not keys or price["lookup_key"] in keys)
+        is_listed = price["active"] == active and price["id"] not in call.live.inline_prices
+        return is_listed and (not keys or price["lookup_key"] in keys)
 
     return _list(call, "price", wanted, *_equal(call, "currency", "product", "type"))
 

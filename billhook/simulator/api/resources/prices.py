@@ -89,6 +89,7 @@ def sold(call: Call, form: Form, held: str | None = None) -> Json:
     if form["price_data"]:
         price = new_price(call, form.nested("price_data"))
         price["active"] = False
+        call.live.inline_prices.add(price["id"])
         return price
     name = "plan" if form["plan"] else "price"
     price = call.named("price", form.require(name), name)
