@@ -11,10 +11,8 @@ def g3_a_customers_flip_is_announced(ledger, write):
         due = row["active"] if _flips(before, row) and not is_silent else None
         told, history = _told_in(write, row), ledger.history
         own = (id for id, e in history.present.subscriptions.items() if e.customer == row["id"])
-        may_have_left = not (before.get("synced_at") or row["active"]) and any(
-            map(history.has_lost_older_access, own)
-        )
-        if told != due and not (may_have_left and told is False):
+        is_first_revoke = told is False and not row["active"] and _told_in(ledger, row) is None
+        if told != due and not (is_first_revoke and any(map(history.has_lost_older_access, own))):
             yield f"{row['pk']} went to active={row['active']} and announced {told}"
 
 
@@ -162,7 +160,7 @@ def _flips(before, row):
 
 
 def _told_in(write, row):
-    """True for a grant, False for a revoke, and None for neither."""
+    """True for a grant, False for a revoke, and None for neither. A ledger serves as a write."""
     subject = f"{row['kind']}:{row['id']}"
     types = (each["type"] for each in write.changes if each["subject"] == subject)
     return next((type.endswith(".granted") for type in types if ".access." in type), None)
