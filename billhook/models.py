@@ -26,6 +26,9 @@ class Item(Result, frozen=True, kw_only=True):
 
     An item keeps its `lookup_key` for as long as its price is the same, even if Stripe moves the
     key to a newer price. If Stripe gives the price another key, that one is `new_lookup_key`.
+
+    It is `withheld`, and gives nothing, if it is left of a grant that has ended while the
+    subscription's other items are paid for.
     """
 
     price_id: str
@@ -40,6 +43,7 @@ class Item(Result, frozen=True, kw_only=True):
     interval: str | None = None
     interval_count: int | None = None
     new_lookup_key: str | None = None
+    withheld: bool = False
 
     @property
     def names(self) -> frozenset[str]:
@@ -88,8 +92,8 @@ class SubscriptionSummary(Result, frozen=True, kw_only=True):
 
     @property
     def held_items(self) -> tuple[Item, ...]:
-        """The items that give their plans now. One with a quantity of 0 does not."""
-        return tuple(each for each in self.items if self.active and each.quantity != 0)
+        """The items that give their plans now. A withheld one, or a quantity of 0, does not."""
+        return tuple(e for e in self.items if self.active and e.quantity != 0 and not e.withheld)
 
     @property
     def live(self) -> bool:
@@ -267,7 +271,10 @@ class Order(Result, frozen=True, kw_only=True):
 
 
 class InvoiceLine(Result, frozen=True, kw_only=True):
-    """One line of an invoice. A credit for unused time has a negative amount."""
+    """One line of an invoice. A credit for unused time has a negative amount.
+
+    `amount_discount` is None if the line has no discount, or is from before version 0.4.
+    """
 
     price_id: str | None = None
     product_id: str | None = None
@@ -277,6 +284,7 @@ class InvoiceLine(Result, frozen=True, kw_only=True):
     period_start: datetime | None = None
     period_end: datetime | None = None
     description: str | None = None
+    amount_discount: int | None = None
 
 
 class Invoice(Result, frozen=True, kw_only=True):

@@ -20,6 +20,7 @@ class BillLine(Struct, frozen=True, kw_only=True, omit_defaults=True):
     start: datetime
     end: datetime
     proration: bool = False
+    discount: int = 0
 
 
 class Bill(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -70,6 +71,14 @@ class Bill(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def is_kept(self) -> bool:
         """Whether it is paid, and no dispute took that back. A refund is the merchant's gift."""
         return self.status == "paid" and not self.lost
+
+    def charges_for(self, product_id: str) -> bool:
+        """Return whether a period of this product costs anything after discounts."""
+        own = [each for each in self.period_lines if each.product_id == product_id]
+        # An invoice that an older release stored has only the sum of its discounts.
+        is_itemized = any(each.discount for each in self.lines)
+        discount = sum(each.discount for each in own) if is_itemized else self.amount_discount
+        return sum(each.amount for each in own) > discount
 
 
 class Seen(Struct, frozen=True, array_like=True):

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 if TYPE_CHECKING:
     from billhook.models import Subscription
 
+LAPSED_STATUSES = ("unpaid", "paused")
 SIGNUP_SECONDS = 60
 RENEWAL_REASON = "subscription_cycle"
 RENEWAL_SECONDS = 6 * 3600
@@ -35,6 +36,8 @@ class Claim(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """A subscription that is new and has no metadata, so its Checkout probably names its user."""
     is_paid_signup: bool = False
     """A subscription that is new and paid for, as Checkout makes them."""
+    has_lapsed: bool = False
+    """A subscription that has just gone from a status with access to `unpaid` or `paused`."""
     renewed_at: Count | None = None
     """Set if the event looks like an ordinary renewal's: about when that took place."""
     renews_at: Count | None = None
@@ -128,6 +131,8 @@ def claim_of(
             return None if held.has_more else Claim(checksum=features_checksum(keys))
         if kind == "subscription" and "items" in snapshot:
             found, at = msgspec.convert((snapshot, event_created), tuple[_Subscription, Count])
+            was_active = previous.get("status") in ("trialing", "active", "past_due")
+            claim = replace(claim, has_lapsed=was_active and claim.status in LAPSED_STATUSES)
             return _with_terms(claim, found, at, same_terms=_has_same_terms(found, previous))
     except (msgspec.ValidationError, UnicodeError):
         return None

@@ -1,8 +1,9 @@
 """How an access row stores the items that give nothing, although their status says they do.
 
-Apps in other languages take every one of `items` under such a status to be held. So a withheld
-subscription's, and those with a quantity of 0, are stored only in `all_items`. Likewise,
-the features that Stripe goes on giving to a withheld customer are stored only in `all_features`.
+Apps in other languages take every one of `items` under such a status to be held. So items that
+are withheld, alone or with their subscription, or have a quantity of 0, are stored only in
+`all_items`. Likewise, the features that Stripe goes on giving to a withheld customer are stored
+only in `all_features`.
 """
 
 from typing import Any
@@ -33,9 +34,8 @@ def as_read(row: Attributes) -> Attributes:
 
 def _with_held_items(subscription: Attributes) -> Attributes:
     items = list(subscription["items"])
-    held = [
-        each for each in items if each.get("quantity") != 0 and not subscription.get("withheld")
-    ]
+    given = [] if subscription.get("withheld") else items
+    held = [each for each in given if each.get("quantity") != 0 and not each.get("withheld")]
     if held == items or subscription["status"] not in ACTIVE_STATUSES:
         return subscription
     return subscription | {"items": held, "all_items": items}

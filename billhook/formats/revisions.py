@@ -23,7 +23,10 @@ ADDED = {
         item=("id", "unit_amount", "currency", "interval", "interval_count", "new_lookup_key"),
     ),
     2: Added(subscription=("started_at", "billing_anchor", "cancellation_feedback")),
-    3: Added(subscription=("withheld", "granted", "granted_quantity", "grant_ends_at")),
+    3: Added(
+        subscription=("withheld", "granted", "granted_quantity", "grant_ends_at"),
+        item=("withheld",),
+    ),
 }
 REVISION = max(ADDED)
 STANDING = 3

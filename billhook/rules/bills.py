@@ -28,6 +28,7 @@ def of(invoice: InvoiceRow) -> Bill:
             start=each.period_start,
             end=each.period_end,
             proration=each.proration,
+            discount=each.amount_discount or 0,
         )
         for each in invoice.lines
         if each.price_id and each.price_id not in one_time

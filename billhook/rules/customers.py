@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 from msgspec.structs import replace
 
 from billhook.formats.bills import BillsRow
+from billhook.formats.claims import LAPSED_STATUSES
 from billhook.formats.funding import Funding
 from billhook.formats.rows import (
     LONG_AGO,
@@ -111,6 +112,7 @@ def apply(
         )
     ]
     first_seen = FirstSeen.among(stored, known, rows, context)
+    customer = replace(customer, silent_lapses=first_seen.silent_lapses)
     settled = [
         write
         for id, user in users.items()
@@ -120,7 +122,7 @@ def apply(
     *early, last = steps.commits(stored, customer, [*settled, *writes])
     assert isinstance(last.subject, CustomerRow)
     payers = {each.user_id for each in customer.subscriptions or stored.subscriptions or rows}
-    has_left = bool(first_seen.canceled) and not (stored.synced_at or customer.active)
+    has_left = first_seen.has_left and not customer.active
     flip = access.flip(
         last.subject,
         context,
@@ -132,14 +134,18 @@ def apply(
 
 
 class FirstSeen(NamedTuple):
-    """The subscriptions older than billhook that are now seen for the first time with a user.
+    """What a sync learns of the access that the app gave before billhook came.
 
-    The app gave them access before billhook came. So one that is active is not announced as a
-    grant, and one that has since been canceled is announced as a revoke.
+    An older subscription that is active when it is first seen with a user is not announced as a
+    grant. One that has lost its access before it was ever read is announced as a revoke.
     """
 
     active: set[str]
-    canceled: set[str]
+    lost: set[str]
+    silent_lapses: tuple[str, ...]
+    """Stripe does not say when these lapsed, so only an event of their own makes that news."""
+    has_left: bool
+    """The customer too has lost access that its row never showed."""
 
     @classmethod
     def among(
@@ -149,9 +155,17 @@ class FirstSeen(NamedTuple):
         seen: list[SubscriptionSummary] = list(stored.subscriptions if stored.synced_at else older)
         unclaimed = {e.id for e in seen if e.active and not (stored.synced_at and e.user_id)}
         unseen = (each for each in older if each.id not in known and not each.erased)
+        lost = {e.id for e in unseen if e.withheld or lifecycle.has_just_ended(None, e, context)}
+        lapsed = [e for e in older if e.id in stored.silent_lapses and not e.active]
+        lapsed += (e for e in older if e.status in LAPSED_STATUSES and not stored.synced_at)
+        announced = {each.id for each in lapsed if lifecycle.announces_lapse(each, context)}
+        # These users' access is announced by other means, which a late revoke would only repeat.
+        followed = {each.user_id for each in rows if each.active or each.id in announced | lost}
         return cls(
-            unclaimed & {each.id for each in older},
-            {each.id for each in unseen if lifecycle.has_just_ended(None, each, context)},
+            active=unclaimed & {each.id for each in older},
+            lost=lost | announced,
+            silent_lapses=tuple(each.id for each in lapsed if each.user_id not in followed),
+            has_left=bool(announced or (lost and not stored.synced_at)),
         )
 
 
@@ -203,7 +217,7 @@ def _settled(
         holder = replace(holder, announced=True)
     # An older subscription that has stopped meanwhile says nothing about this user's past.
     had_access = any(each.active for id, each in own.items() if id in first_seen.active)
-    had_access |= bool(first_seen.canceled & own.keys()) and not access.derived(holder).active
+    had_access |= bool(first_seen.lost & own.keys()) and not access.derived(holder).active
     return access.settle(user, holder, context, customer_id, had_access=had_access)
 
 

@@ -70,6 +70,18 @@ def has_just_ended(before: SubscriptionRow | None, row: SubscriptionRow, context
     return bool(row.test_clock_id or (row.ends_at and row.ends_at >= context.policy.announce_from))
 
 
+def announces_lapse(subscription: SubscriptionSummary, context: Context) -> bool:
+    """Return whether the event says that the subscription has just become unpaid or paused."""
+    if subscription.active or not context.is_about(subscription.id):
+        return False
+    if context.route and context.route.implies == "paused":
+        return True
+    if context.claim:
+        return context.claim.has_lapsed
+    # A thin event does not say what changed. A needless revoke does less harm than a missing one.
+    return subscription.status == "unpaid" and context.is_about(subscription.id, "updated")
+
+
 def fact_of(at: datetime) -> str:
     return str(int(at.timestamp()))
 

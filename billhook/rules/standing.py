@@ -29,7 +29,7 @@ def judged(
     if before and before.collection_paused and not row.collection_paused:
         row = replace(row, collection_resumed_at=now)
     last_paid, since = _split_at_last_paid_period(bills)
-    row = _with_grant(row, before, last_paid)
+    row = _with_withheld_items(_with_grant(row, before, last_paid), last_paid, now)
     owed = [each for each in since if _is_owed(each, row, before)]
     reasons: dict[Withheld, bool] = {
         "grant_ended": _has_outlasted_its_grant(row, last_paid, since, now),
@@ -59,6 +59,7 @@ def needs_every_invoice(
     is_newly_written_off = row.status == "active" and bool(row.in_arrears_since) and not was_behind
     return (
         row.withheld not in (None, was_withheld)
+        or (_withholds_an_item(row) and not (before and _withholds_an_item(before)))
         or (row.status == "past_due" and not is_known)
         or (was_refused and row.status in ACTIVE_STATUSES - {was_status})
         or is_newly_written_off
@@ -69,7 +70,7 @@ def needs_every_invoice(
 def is_outdated(row: SubscriptionRow, bills: Sequence[Bill], now: datetime) -> bool:
     """Return whether a stored row would be judged otherwise by these bills."""
     was, is_now = (
-        (each.withheld, each.granted, each.in_arrears_since is None)
+        (each.withheld, each.granted, each.items, each.in_arrears_since is None)
         for each in (row, judged(row, row, bills, now))
     )
     return was != is_now
@@ -77,7 +78,9 @@ def is_outdated(row: SubscriptionRow, bills: Sequence[Bill], now: datetime) -> b
 
 def is_due(row: SubscriptionRow, now: datetime) -> bool:
     """Return whether time alone, with no event, may have ended a stored row's access."""
-    is_grant_over = row.active and row.granted and _is_past_its_grant(row, now)
+    # Beside other items the granted one may be paid for, so one look after the grant's end will do.
+    is_unjudged = len(row.items) > 1 and not _is_past_its_grant(row, row.synced_at)
+    is_grant_over = row.active and (row.granted or is_unjudged) and _is_past_its_grant(row, now)
     return is_grant_over or _may_be_long_unpaid(row, now)
 
 
@@ -198,15 +201,35 @@ def _with_grant(
     noted_end = (row.started_at or row.created_at) + timedelta(days=days) if days else None
     ends = (noted_end, row.trial_end, before.grant_ends_at if before else None)
     seats = quantity or (before.granted_quantity if before else None)
-    lines = last_paid.period_lines if last_paid else ()
-    charged = sum(each.amount for each in lines if each.product_id == free)
-    is_paid_for = last_paid is not None and charged > last_paid.amount_discount
+    is_paid_for = last_paid is not None and last_paid.charges_for(free)
     return replace(
         row,
         granted=all(each.product_id == free for each in row.items) and not is_paid_for,
         grant_ends_at=max(filter(None, ends), default=row.created_at),
         granted_quantity=seats or next((each.quantity for each in row.items), None),
     )
+
+
+def _with_withheld_items(
+    row: SubscriptionRow, last_paid: Bill | None, now: datetime
+) -> SubscriptionRow:
+    """Withhold the item of an ended grant that has other items beside it, until it is paid for."""
+    if not (free := row.metadata.get(notes.GRANT)):
+        return row if row.erased else _withholding(row, None)
+    billed = {each.product_id for each in last_paid.period_lines} if last_paid else {free}
+    has_other_items = len(billed | {each.product_id for each in row.items}) > 1
+    was_free = free in billed and not (last_paid and last_paid.charges_for(free))
+    is_over = has_other_items and was_free and _is_past_its_grant(row, now)
+    return _withholding(row, free if is_over else None)
+
+
+def _withholding(row: SubscriptionRow, product_id: str | None) -> SubscriptionRow:
+    items = (replace(each, withheld=each.product_id == product_id) for each in row.items)
+    return replace(row, items=tuple(items))
+
+
+def _withholds_an_item(row: SubscriptionRow) -> bool:
+    return any(each.withheld for each in row.items)
 
 
 def _whole(row: SubscriptionRow, name: str) -> int | None:
@@ -222,6 +245,8 @@ def _has_outlasted_its_grant(
 
     Switching to another product in a period that the grant's coupon made free is no payment.
     """
+    if row.items and all(each.withheld for each in row.items):
+        return True
     bills = [*filter(None, [last_paid]), *since]
     if not _is_past_its_grant(row, now) or any(e.is_kept and e.amount_paid for e in bills):
         return False

@@ -173,8 +173,9 @@ def written(
 def _keeping_known(item: Item, known: Item | None) -> Item:
     """Keep an item's lookup key, which Stripe takes away when it moves to a newer price.
 
-    Keep the item's amount too, if it could not be read this time.
+    Keep whether it is withheld too, and its amount if that could not be read this time.
     """
+    item = replace(item, withheld=bool(known and known.withheld))
     if known and item.unit_amount is None and item.currency == known.currency:
         item = replace(item, unit_amount=known.unit_amount)
     if not (known and known.lookup_key) or item.lookup_key == known.lookup_key:

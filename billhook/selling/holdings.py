@@ -8,7 +8,7 @@ from typing import NamedTuple
 from billhook.formats import notes
 from billhook.selling import payments
 from billhook.selling.buyer import Buyer
-from billhook.selling.objects import InvoiceItem, Subscription
+from billhook.selling.objects import InvoiceItem, Subscription, SubscriptionItem
 from billhook.selling.payers import Payer
 from billhook.selling.prices import Good, stored_good
 from billhook.selling.subscriptions import is_ending, is_live
@@ -90,6 +90,12 @@ class Holdings:
     def is_grant(self, live: Subscription) -> bool:
         return notes.GRANT in (live.metadata or {}) and self._standing(live.id).row.granted
 
+    def items_of(self, live: Subscription) -> list[SubscriptionItem]:
+        """Return a subscription's items, without one that is left of an ended grant."""
+        judged = self._standing(live.id).row.items if notes.GRANT in (live.metadata or {}) else ()
+        withheld = {each.id for each in judged if each.withheld}
+        return [each for each in live.items.data if each.id not in withheld]
+
     def has_had_a_trial(self) -> bool:
         """A grant is no trial, and that of an erased person does not count."""
         buyer = self._buyer
@@ -107,7 +113,7 @@ class Holdings:
         """Return what a session sells or a subscription holds, which a quantity of 0 does not."""
         lines: Sequence[stripe.LineItem | stripe.SubscriptionItem]
         if isinstance(bought, Subscription):
-            lines = bought.items.data
+            lines = self.items_of(bought) if bought.id in self._live else bought.items.data
         elif bought.line_items and bought.line_items.has_more:
             listing = self._api.v1.checkout.sessions.line_items.list
             lines = self._api.all(listing, stripe.LineItem, bought.id)

@@ -50,9 +50,8 @@ class Wish:
         """Return the subscription to change."""
         if deal := held.owned_for_life(self.buyer.prices.good(self.price)):
             raise AlreadyOwned(self.buyer.id, self.name, deal.plan)
-        ranked = [
-            (self._fit(item, each), each) for each in held.paying() for item in each.items.data
-        ]
+        items = ((self._item_in(each), each) for each in held.paying())
+        ranked = [(self._fit(item, e), e) for item, e in items if item in held.items_of(e)]
         best = max((fit for fit, _ in ranked), default=())
         chosen = [each for fit, each in ranked if fit == best]
         # Nothing but a plan tells which of several items is meant.
@@ -69,7 +68,7 @@ class Wish:
     def target_in(self, full: Subscription) -> Target:
         if not is_live(full):
             raise self._not_subscribed()
-        item = max(full.items.data, key=lambda each: self._fit(each, full))
+        item = self._item_in(full)
         # Whoever holds an older price of this lookup key stays on it.
         is_held = self.name in self.buyer.prices.good(item.price, full.metadata).names
         price = item.price if is_held else self.price
@@ -92,6 +91,10 @@ class Wish:
             partial(self._cost, held.price, held.quantity, full.currency),
         )
         return bool(new > old)
+
+    def _item_in(self, subscription: Subscription) -> SubscriptionItem:
+        """Return the item that the change would replace."""
+        return max(subscription.items.data, key=lambda each: self._fit(each, subscription))
 
     def _fit(self, item: SubscriptionItem, subscription: Subscription) -> tuple[bool, ...]:
         """Rank an item as the one to replace. It cannot be if all are false."""

@@ -211,6 +211,7 @@ class InvoiceLine(Object, frozen=True, kw_only=True):
     pricing: Pricing | None = None
     period: Period = Period()
     parent: LineParent | None = None
+    discount_amounts: list[Amount] | None = None
 
     @property
     def is_one_time(self) -> bool:

@@ -283,6 +283,7 @@ def _invoice_line(line: stripe.InvoiceLine) -> InvoiceLine:
         product_id=price.product if price else None,
         quantity=line.quantity,
         amount=line.amount,
+        amount_discount=sum(each.amount for each in line.discount_amounts or ()) or None,
         description=line.description,
         proration=origin.proration,
         period_start=_time(line.period.start),

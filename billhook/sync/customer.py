@@ -52,7 +52,9 @@ class CustomerSubject(Subject[CustomerRow, FetchedCustomer]):
         if not (self.coverable and stored.is_settled and request.is_covered_by(stored)):
             return False
         lacks_features = request.policy.entitlements and stored.features is None
-        is_partial = lacks_features or stored.unread_ids or stored.erased
+        is_partial = (
+            lacks_features or stored.unread_ids or stored.erased or id in stored.silent_lapses
+        )
         if is_partial or self.evidence(stored).link != stored.link:
             return False
         known = [each for each in stored.subscriptions if each.id == id]

@@ -111,11 +111,56 @@ def test_an_older_subscriber_who_cancels_before_any_sweep_is_revoked(world):
     world.account.cancel_subscription(older_subscriber(world).subscription)
     play_twice(world)
     assert story(world) == ["ended"]
-    assert sorted((e.type, e.user_id) for e in world.changes() if ".access." in e.type) == [
-        ("customer.access.revoked", "u_1"),
-        ("user.access.revoked", "u_1"),
-    ]
+    assert revokes(world) == BOTH_REVOKES
     assert [each.access.active for each in world.changes("user.changed")] == [False]
+
+
+def revokes(world):
+    return sorted((e.type, e.user_id) for e in world.changes() if ".access." in e.type)
+
+
+BOTH_REVOKES = [("customer.access.revoked", "u_1"), ("user.access.revoked", "u_1")]
+
+
+@pytest.mark.parametrize("status", ["unpaid", "paused"])
+@pytest.mark.parametrize("sweeps_first", [False, True])
+def test_an_older_subscriber_who_lapses_before_any_read_is_revoked(world, status, sweeps_first):
+    world.account.update_subscription(older_subscriber(world).subscription, status=status)
+    if sweeps_first:
+        world.ask("sweep")
+    play_twice(world)
+    assert revokes(world) == BOTH_REVOKES
+
+
+def test_an_older_subscribers_lapse_is_revoked_though_another_event_has_read_it(world):
+    older = older_subscriber(world)
+    world.account.update_customer(older.customer, {"team": "a"})
+    world.account.update_subscription(older.subscription, status="unpaid")
+    world.deliver()
+    world.skip(5)
+    world.settle()
+    assert revokes(world) == BOTH_REVOKES
+
+
+@pytest.mark.parametrize("status", ["unpaid", "paused"])
+def test_a_lapse_from_before_billhook_is_not_announced(simulate, status):
+    world = simulate()
+    older = older_subscriber(world)
+    with world.account.dated(int(START.timestamp()) - DAY):
+        world.account.update_subscription(older.subscription, status=status)
+    world.stripe.take_events()
+    world.ask("sweep")
+    world.account.update_subscription(older.subscription, metadata={"note": "call them"})
+    world.play()
+    assert revokes(world) == []
+
+
+def test_an_older_subscriber_who_loses_a_dispute_before_any_read_is_revoked(world):
+    older = older_subscriber(world)
+    world.account.update_dispute(world.account.dispute(older.invoice), "lost")
+    world.play()
+    world.an_hour_on()
+    assert revokes(world) == BOTH_REVOKES
 
 
 def test_an_older_subscriber_is_revoked_though_a_newer_subscription_was_announced_as_ended(world):

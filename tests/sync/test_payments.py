@@ -111,6 +111,19 @@ def test_each_failed_attempt_is_announced_once_with_what_dunning_needs(world):
     assert all(c.invoice.hosted_invoice_url and c.invoice.next_payment_attempt for c in failures)
 
 
+def test_an_invoice_has_no_next_attempt_once_its_subscription_is_canceled(world):
+    signup = world.account.subscribe(reference="u_1")
+    invoice = world.account.renew(signup.subscription, paid=False)
+    world.play()
+    assert world.app.invoice(invoice).next_payment_attempt
+
+    world.skip(60)
+    world.account.cancel_subscription(signup.subscription)
+    world.play()
+    assert world.app.invoice(invoice).next_payment_attempt is None
+    assert [each.next_payment_attempt for each in world.app.invoices("u_1")] == [None, None]
+
+
 def test_no_dunning_for_an_invoice_since_paid_in_either_order(world):
     signup = world.account.subscribe()
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from billhook import Seller
+from billhook import AlreadyOwned, CannotChange, Seller
 from billhook.formats import notes
 from billhook.formats.rows import CustomerRow
 from billhook.models import Subscription
@@ -298,6 +298,68 @@ def test_a_grant_is_over_after_its_days_whatever_the_portal_did(billhook, ends_t
     billhook.advance(days=31)
     [bought] = billhook.billing.user("u_1").subscriptions
     assert (bought.active, bought.granted) == (True, False)
+
+
+def grant_with_an_add_on(billhook, **changes):
+    """A grant of `team` for a week, which the app keeps running with a paid item beside it."""
+    v1, monthly = billhook.stripe.v1, {"currency": "usd", "recurring": {"interval": "month"}}
+    _, extra = (
+        v1.prices.create(
+            monthly | {"lookup_key": key, "unit_amount": amount, "product_data": {"name": key}}
+        )
+        for key, amount in (("team", 1000), ("storage", 5000))
+    )
+    seller = Seller(billhook.billing, billhook.stripe)
+    made = seller.grant("u_1", "team", days=7)
+    card = v1.payment_methods.attach("pm_card_visa", {"customer": made.customer})
+    kept = {"cancel_at_period_end": False, "default_payment_method": card.id}
+    v1.subscriptions.update(made.id, kept | {"items": [{"price": extra.id}]} | changes)
+    return seller, made.id
+
+
+def held(billhook):
+    return {each.lookup_key for each in billhook.billing.user("u_1").held}
+
+
+@pytest.mark.parametrize("changes", [{}, {"trial_end": "now"}], ids=["trial", "cut short"])
+def test_a_grant_with_a_paid_add_on_keeps_only_the_add_on_after_its_days(billhook, changes):
+    _, id = grant_with_an_add_on(billhook, **changes)
+    billhook.advance(days=6)
+    assert held(billhook) == {"team", "storage"}
+    billhook.advance(days=2)
+    assert held(billhook) == {"storage"}
+
+    billhook.stripe.v1.subscriptions.update(id, {"discounts": ""})
+    billhook.advance(days=31)
+    assert held(billhook) == {"team", "storage"}
+
+
+def test_dropping_the_add_on_does_not_bring_an_ended_grant_back(billhook):
+    _, id = grant_with_an_add_on(billhook)
+    billhook.advance(days=8)
+    subscriptions = billhook.stripe.v1.subscriptions
+    [extra] = (e for e in subscriptions.retrieve(id)["items"].data if e.price.unit_amount == 5000)
+    subscriptions.update(id, {"items": [{"id": extra.id, "deleted": True}]})
+    billhook.advance(hours=1)
+    assert not billhook.billing.user("u_1").active
+
+
+def test_a_large_discount_on_an_add_on_does_not_make_a_paid_plan_look_granted(billhook):
+    half = billhook.stripe.v1.coupons.create({"percent_off": 50, "duration": "forever"})
+    grant_with_an_add_on(billhook, discounts=[{"coupon": half.id}])
+    billhook.advance(days=8)
+    assert held(billhook) == {"team", "storage"}
+
+
+def test_the_plan_of_an_ended_grant_can_be_bought_beside_its_add_on(billhook):
+    seller, id = grant_with_an_add_on(billhook)
+    billhook.advance(days=8)
+    with pytest.raises(CannotChange, match="Use checkout"):
+        seller.change("u_1", "team")
+    assert seller.checkout("u_1", "team", success_url="https://example.com/").url
+    with pytest.raises(AlreadyOwned):
+        seller.checkout("u_1", "storage", success_url="https://example.com/")
+    assert billhook.stripe.v1.subscriptions.retrieve(id).status == "active"
 
 
 def undone_grant(world):
