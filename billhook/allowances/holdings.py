@@ -119,11 +119,10 @@ class Holding:
         """The most seats that may ever have been given, whatever became of the money."""
         charges = (each for each in (*self._paid, *self._unpaid) if each.seats > 0)
         stretches = [self._stretch(each) for each in charges]
-        # A window that opened as a span ended was trusted with it, whatever was then renewed.
-        # Where nothing was billed in between, that time was the merchant's gift.
-        renewals = {each.start for each in stretches}
-        renewals |= set() if self._sequel else {facts.paid_until(self._paid)}
-        ended = [each for each in stretches if each.end in renewals]
+        # A window that opened as a span ended was trusted with it, whatever was billed next.
+        # That is a debt, unless the merchant waived the time that followed.
+        renewals, waived_until = {each.start for each in stretches}, self.funding.waived_until
+        ended = [each for each in stretches if each.end in renewals or each.end >= waived_until]
         stretches += [each._replace(start=each.end, end=each.end + 1) for each in ended]
         if self._sequel:
             end = max(self.end, self._sequel.start + 1)
@@ -190,18 +189,20 @@ class Holding:
         return Stretch(paid_until, FOREVER, self._quotas.lesser(*last))
 
     def _paid_until(self) -> int:
-        """Return when the present prices' paid time ends, or else that of any price.
+        """Return when the last paid period ends.
 
-        An earlier price that was never credited can outlast the period of the present prices.
+        Seats from before a change that were never credited can be paid for beyond that.
         """
         if subscription := self.subscription:
             prices = facts.billed_seats(subscription)
-            until = facts.paid_until([each for each in self._paid if each.price in prices])
-            if until and until in (
-                facts.period_start(subscription),
-                facts.period_end(subscription),
-            ):
-                return until
+            present = [each for each in self._paid if each.price in prices]
+            for end in (facts.period_end(subscription), facts.period_start(subscription)):
+                before, after = (
+                    sum(each.seats for each in present if each.start <= time < each.end)
+                    for time in (end - 1, end)
+                )
+                if before > max(0, after):
+                    return end
         return facts.paid_until(self._paid)
 
     def _stretch(self, span: Span) -> Stretch:

@@ -210,9 +210,15 @@ class _User:
 
         if not self.carried.stands and all(each.is_steady for each in self.payments.holdings):
             return Debt(time)
-        anchored = (each for each in self.used if each.basis == "anchor")
-        paid = {each: max(0, self.used[each] - self.given.get(each.id, 0)) for each in anchored}
+        windows = (each for each in self.used if self._was_paid_window(each, anchor))
+        paid = {each: max(0, self.used[each] - self.given.get(each.id, 0)) for each in windows}
         return debts.debt_at(time, self.carried, paid, self.payments, measure)
+
+    def _was_paid_window(self, window: Window, anchor: int) -> bool:
+        """An adopted trial or free plan has anchored windows too, from before its first bill."""
+        was_billed = self.payments.billed.highest(-FOREVER, window.start + 1) > 0
+        is_of_this_run = window == window_at(window.start, self.period, anchor)
+        return window.basis == "anchor" and (was_billed or is_of_this_run)
 
     def _closing(self, terms: Terms, anchor: int) -> Terms:
         """Add the windows that are forgotten when this one is first spent in."""

@@ -58,6 +58,8 @@ class Funding(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The seats that are given on trust until a first invoice is paid."""
     free_since: int = 0
     """When the subscription last began to cost nothing, as a trial or on a price of 0."""
+    waived_until: int = 0
+    """The end of the last period that the merchant waived, by a void or by pausing collection."""
     held_since: int = 0
     """From then on a credit may be waiting for an invoice, so no more counts than was held."""
     held: tuple[Span, ...] = ()

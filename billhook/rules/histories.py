@@ -87,6 +87,8 @@ def _with_prices(history: History, row: SubscriptionRow, bills: BillsRow) -> His
 def _with_status(history: History, before: SubscriptionRow | None, row: SubscriptionRow) -> History:
     """Note when a subscription becomes free, or its first seats when it begins to cost money."""
     known, was_paying = history.known, before is not None and _is_paying(before)
+    if row.collection_paused or (before and before.collection_paused):
+        known = replace(known, waived_until=facts.period_end(row))
     if was_paying and not _is_paying(row):
         known = replace(known, free_since=_stripes_time(row), opening=())
     elif _is_paying(row) and not was_paying:

@@ -321,6 +321,20 @@ def test_switching_to_yearly_and_back_opens_no_window(user, proration):
     assert spent == 1000
 
 
+def test_a_renewal_that_is_skipped_by_switching_to_yearly_and_back_is_the_one_grace():
+    user = Customer("month", "flexible")
+    user.subscribe()
+    skipped = []
+    for day in (30, 91, 153):
+        user.spend_all()
+        user.change("pro_yearly", proration="none")
+        user.go_to(day + 1)
+        skipped.append(user.spend_all())
+        user.change("pro", proration="none")
+        user.go_to(day + 32)
+    assert (skipped, user.dollars) == ([1000, FREE, FREE], 80)
+
+
 @pytest.mark.parametrize("anchor", [None, {"type": "now"}])
 def test_switching_to_yearly_leaves_the_reset_where_it_was(user, anchor):
     user.subscribe()
@@ -517,6 +531,19 @@ def test_a_renewal_is_trusted_though_an_earlier_yearly_price_is_still_paid_for()
     assert user.left == 5000
 
 
+def test_a_renewal_is_trusted_though_an_earlier_seat_is_paid_for_beyond_it():
+    user = Customer("month", "classic")
+    user.go_to(60)
+    user.subscribe("team")
+    # From the 30th of June, one seat is paid until the 31st of July and the hundred until the 30th.
+    user.go_to(90.001)
+    user.change("team", 100, "none", billing_cycle_anchor={"type": "now"})
+    user.go_to(91)
+    user.go_to(120.5, work=False)
+    user.work_all_but_invoices()
+    assert user.left == pytest.approx(50_000, abs=10)
+
+
 def test_an_unpaid_renewal_leaves_the_rest_of_the_last_paid_window(user):
     user.subscribe()
     user.spend(900)
@@ -658,6 +685,27 @@ def test_paused_collection_is_the_merchants_gift(user, behavior):
         user.update(pause_collection={"behavior": behavior} if month % 3 < 2 else "")
 
 
+@pytest.mark.parametrize("behavior", ["void", "mark_uncollectible", "keep_as_draft", "by hand"])
+def test_months_that_the_merchant_waives_never_become_a_debt(user, behavior):
+    user.subscribe()
+    user.account.draft_seconds = HOUR
+    for day in (30, 91, 153):
+        user.spend_all()
+        if behavior == "by hand":
+            user.card("chargeCustomerFail")
+            user.go_to(day + 1)
+            user.post(f"invoices/{user.invoices('open')[0]['id']}/void")
+            user.card("visa")
+        else:
+            user.update(pause_collection={"behavior": behavior})
+            user.go_to(day + 1)
+            user.update(pause_collection="")
+        user.work()
+        user.spend_all()
+        user.go_to(day + 32)
+        assert user.left == 1000
+
+
 def test_a_discount_takes_no_credits_away(user):
     coupon = user.post("coupons", percent_off=100, duration="forever")["id"]
     user.subscribe("team", 2, discounts=[{"coupon": coupon}])
@@ -709,6 +757,20 @@ def test_seats_that_are_added_before_billhook_first_looks_are_not_taken_as_paid(
     user.post(f"subscriptions/{made['id']}", items=[item])
     user.work_all_but_invoices()
     assert user.left == 500
+
+
+def test_what_was_used_of_a_backfilled_free_plan_is_no_debt(user):
+    item = {"price": "price_starter"}
+    user.latest = user.post("subscriptions", customer=user.customer, items=[item])["id"]
+    user.go_to(10, work=False)
+    user.take_events()
+    user.update(metadata={"seen": "at last"})
+    assert user.spend_all() == 50
+    user.change("pro", billing_cycle_anchor={"type": "now"})
+    user.change("team", 2)
+    assert user.spend_all() == about(1000)
+    user.go_to(40.01, work=False)
+    assert (user.left, user.balance().paid) == (1000, 0)
 
 
 def test_a_backfilled_subscriber_has_what_they_hold_and_pays_for_more(user):

@@ -9,7 +9,6 @@ from datetime import UTC, datetime
 from math import ceil
 
 from billhook.formats import notes
-from billhook.simulator.account.subscriptions import period_end
 from tests.simulation.credits.shop import DAY, FREE, PRICES, offer_of, quota_of
 
 MOST_WINDOWS = {
@@ -118,7 +117,7 @@ class Merchant:
         cannot count against the payer.
         """
         invoices, now = self._account.invoices.values(), self._shop.now
-        total = self.grace * 3 / 28 if self.cents and self._shop.resets == "month" else 0
+        total = self.grace * 3 / 28 if self._shop.resets == "month" else 0
         under_way = (e for e in invoices if e["status"] == "draft" or self._awaits_the_bank(e))
         for offer, cents, line in (line for each in under_way for line in self._lines(each)):
             start, end = line["period"]["start"], line["period"]["end"]
@@ -171,21 +170,9 @@ class Merchant:
         products = {each["price"]["product"] for each in subscription["items"]["data"]}
         if subscription["status"] == "trialing" and products != {metadata.get(notes.GRANT)}:
             self._gifts[id, "trial"] = max(self._gifts[id, "trial"], quota_of(subscription, 1))
-        if subscription["status"] == "active":
-            self._note_waived_time(subscription)
         if "prod_starter" in products:
             for window in ("first", self._calendar_window()):
                 self._gifts["starter", window] = PRICES["starter"].credits
-
-    def _note_waived_time(self, subscription):
-        """An app that stretches a period with `proration_behavior="none"` gives that time away."""
-        id, account = subscription["id"], self._account
-        lines = (e for invoice in account.invoices.naming(id) for e in invoice["lines"]["data"])
-        charges = (*lines, *account.pending_items(subscription["customer"], id))
-        billed_until = max((each["period"]["end"] for each in charges), default=self._shop.now)
-        if (waived := period_end(subscription) - billed_until) > 0:
-            worth = quota_of(subscription) * waived / SHORTEST_WINDOW[self._shop.resets]
-            self._gifts[id, billed_until] = max(self._gifts[id, billed_until], worth)
 
     def _calendar_window(self):
         today = datetime.fromtimestamp(self._shop.now, UTC).date()
