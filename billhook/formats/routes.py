@@ -166,9 +166,9 @@ def _routes_to(subject: SubjectKind) -> dict[str, Route]:
                 # Written off, perhaps at once after the last attempt.
                 "invoice.marked_uncollectible": invoice("uncollectible", "written_off"),
                 # Less is owed, or money went back. The invoice has no event of its own for that.
-                "credit_note.created": note(news="credited"),
+                "credit_note.created": note("issued", "credited"),
                 # Possible while the invoice is open.
-                "credit_note.voided": note(news="credit_voided"),
+                "credit_note.voided": note("void", "credit_voided"),
                 # `backfill --history`.
                 f"{HISTORY_PREFIX}invoice": invoice(needs_object=True, is_import=True),
             }

@@ -37,7 +37,7 @@ class User(NamedTuple):
     """A user's row and erasure, from which a decision about their access starts."""
 
     row: UserRow
-    """As stored, or else new, or rebuilt for the present settings."""
+    """The stored row, rebuilt if it is out of date. A new user gets an empty row."""
     stored: UserRow | None = None
     erasure: ErasureRow | None = None
 
@@ -47,12 +47,13 @@ class User(NamedTuple):
 
     @property
     def predates_erasure(self) -> bool:
-        """Whether the stored row was written without knowing of their erasure."""
+        """Whether the stored row was written without knowing of the user's erasure."""
         stored, erasure = self.stored, self.erasure
         return bool(stored and erasure and stored.erased_at != erasure.erased_at)
 
 
 def user(id: str, stored: UserRow | None = None, erasure: ErasureRow | None = None) -> User:
+    """Return a user. A new row's versions begin above those of an erased user with the same id."""
     floor = erasure.version_floor if erasure else 0
     new = UserRow(
         id=id,
@@ -69,7 +70,7 @@ def user(id: str, stored: UserRow | None = None, erasure: ErasureRow | None = No
 def rebuilt(
     user: User, sales: Iterable[SaleRow], customers: Iterable[CustomerRow], policy: Policy
 ) -> User:
-    """Return the user with what these rows, all of theirs, give under the present settings."""
+    """Return the user with what all their sales and customers give under the present settings."""
     row, erasure = user.row, user.erasure
     held, dates = {each.order_id for each in row.purchases}, dict(row.customers)
     if user.predates_erasure:
@@ -77,7 +78,7 @@ def rebuilt(
         live = {id: each for id, each in row.funding.items() if each.ended_at is None}
         dates = {c: at for c, at in dates.items() if c in paying or at >= erasures.since(erasure)}
         row = replace(row, customer_ids=tuple(dates), order_ids=(), funding=live)
-    # Otherwise `order_ids` stay: they keep the row, through which later settings find the sales.
+    # `order_ids` stay, since they keep the row alive and later settings find the sales by it.
     row = replace(row, purchases=(), order_customers={}, features_by_customer={})
     # Orders last, since each displaces its own invoice.
     for sale in sorted(sales, key=lambda each: isinstance(each, OrderRow)):
@@ -119,8 +120,7 @@ def feature_holders(customer: CustomerRow) -> set[str]:
 def with_sale(row: UserRow, sale: SaleRow, plans: Plans) -> UserRow:
     """Return the row with the purchases that one of the user's sales gives now."""
     lines = lifetime_lines(sale, plans)
-    same = (sale.id, sale.invoice_id if isinstance(sale, OrderRow) else None)
-    others = [each for each in row.purchases if each.order_id not in same]
+    others = [each for each in row.purchases if each.order_id not in ids_of(sale)]
     purchases = [*others, *(lines if sale.is_counted and is_kept(sale) else ())]
     customer = {sale.id: sale.customer_id} if lines and sale.customer_id else {}
     return replace(
@@ -128,6 +128,13 @@ def with_sale(row: UserRow, sale: SaleRow, plans: Plans) -> UserRow:
         purchases=tuple(sorted(purchases, key=lambda each: (each.created_at, each.order_id))),
         order_ids=tuple(sorted({*row.order_ids, *(line.order_id for line in lines)})),
         order_customers=row.order_customers | customer,
+    )
+
+
+def ids_of(sale: SaleRow) -> list[str]:
+    """Return a sale's id, and that of an order's invoice, whose place the order takes."""
+    return (
+        [sale.id, sale.invoice_id] if isinstance(sale, OrderRow) and sale.invoice_id else [sale.id]
     )
 
 
@@ -202,12 +209,13 @@ def settle(
 ) -> list[Write]:
     """Return the write, if any, that stores a user's access and announces a flip of it.
 
-    `had_access` says that something older than billhook, now first seen, gave the user access.
-    That is not announced as a grant, unless other changes about the user have been announced.
+    `facts` is the user's row with its new subscriptions and purchases. `had_access` says that a
+    purchase from before billhook, now seen for the first time, had already given access. That is
+    not announced as a grant, unless other changes about the user have been announced.
     """
     stored, erased_at = user.stored, user.erasure.erased_at if user.erasure else None
-    row = with_plans(derived(facts), context.policy.plans)
-    row = replace(row, erased_at=erased_at, settings=context.policy.access_settings)
+    plans, settings = context.policy.plans, context.policy.access_settings
+    row = replace(with_plans(derived(facts), plans), erased_at=erased_at, settings=settings)
     is_empty = not (row.customer_ids or row.order_ids)
     is_silent = had_access and not user.row.announced
     owes_revoke = is_silent and not row.active
@@ -216,12 +224,10 @@ def settle(
     row = replace(row, version=row.version + 1)
     about = {"customer_id": customer_id, "user_id": row.id}
     changes = flip(row, context, was_active=user.row.active or is_silent, **about)
-    if changes or (
-        not is_silent and _plans_or_features_differ(user.row, row, context.policy.plans)
-    ):
+    if changes or (not is_silent and _plans_or_features_differ(user.row, row, plans)):
         changes += (_change(USER_CHANGED, row, context, **about),)
     if stored and is_empty and user.erasure:
-        # All that the row held has proved to be the erased user's.
+        # Everything in the row belonged to the erased user, so the row is deleted.
         is_owed = user.row.announced and not user.predates_erasure
         return [Write(stored, changes if is_owed else (), removes=True)]
     return [Write(replace(row, announced=True) if changes else row, changes)]

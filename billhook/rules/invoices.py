@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from billhook.formats.routes import News
 from billhook.formats.rows import Commit, InvoiceRow
-from billhook.models import Invoice
 from billhook.rules import erasures, purchases, sales
 from billhook.rules.access import User
 from billhook.rules.context import ONLY_ONCE, Context
@@ -24,6 +23,8 @@ _BY_STATUS: dict[str, tuple[str, tuple[News, ...]]] = {
 
 
 class Fresh(NamedTuple):
+    """An invoice's `merged` row, with what was read of the invoice and is not stored as it is."""
+
     invoice: InvoiceRow
     status_since: datetime
     subscription_status: str | None = None
@@ -57,22 +58,21 @@ def merged(stored: InvoiceRow | None, fresh: InvoiceRow) -> InvoiceRow:
 def apply(
     stored: InvoiceRow | None, fresh: Fresh, erased: Erasures, user: User | None, context: Context
 ) -> Commit:
-    """Return the commit that stores a `merged` row. Its `user` is needed if it has `line_items`."""
+    """Return the commit that stores a `merged` row. A counted invoice needs its `user`."""
     row = erasures.filtered(fresh.invoice, stored, erased)
     row = sales.with_refunds_and_disputes(row, stored, fresh.reversals)
     facts = list(_facts(fresh, stored, context))
-    if _has_news_of_credit(stored, row, context):
+    if has_news := _has_news_of_credit(stored, row, context):
         fields = {"subscription_status": fresh.subscription_status}
         facts.append(Fact("invoice.credited", str(row.version), "new", True, fields))
-        row = replace(row, credit_announced=row.amount_credited)
-    elif row.credit_announced is None and not row.amount_credited:
+    if has_news or (row.credit_announced is None and not row.amount_credited):
         row = replace(row, credit_announced=row.amount_credited)
     row, changes = sales.announce(row, stored, facts, context)
     return purchases.commit(stored, row, changes, user, context)
 
 
 def _has_news_of_credit(stored: InvoiceRow | None, row: InvoiceRow, context: Context) -> bool:
-    """Return whether to announce its credit. Credit of unknown age needs its own event."""
+    """Return whether to announce the credit. Credit of unknown age needs its own event."""
     if context.is_import or row.amount_credited is None:
         return False
     if row.credit_announced is not None:
@@ -94,12 +94,9 @@ def _facts(fresh: Fresh, stored: InvoiceRow | None, context: Context) -> Iterato
         )
         yield Fact(type, ONLY_ONCE, novelty, context.is_about(invoice.id, *events), fields)
     elif invoice.status == "open":
-        # It reads the same while a bank debit is under way, so only an event tells of these.
+        # An invoice also reads as open while a bank debit is under way, so these need their event.
         if invoice.attempt_count and context.is_about(invoice.id, "payment_failed"):
-            yield Fact("invoice.payment_failed", _attempt(invoice), "new", True, fields)
+            attempt = f"attempt {invoice.attempt_count}"
+            yield Fact("invoice.payment_failed", attempt, "new", True, fields)
         if context.is_about(invoice.id, "action_required"):
             yield Fact("invoice.action_required", ONLY_ONCE, "new", True, fields)
-
-
-def _attempt(invoice: Invoice) -> str:
-    return f"attempt {invoice.attempt_count}"

@@ -21,17 +21,17 @@ def former_key(price: ListedPrice, of_product: Iterable[ListedPrice], plans: Pla
     ]
     successors = [each for each in successors if each.currency == price.currency] or successors
     keys = [each.names.lookup_key for each in successors]
-    gifts = {gift_of(price, key, plans) for key in keys}
-    if len(gifts) != 1:
+    outcomes = {_given_by(price, key, plans) for key in keys}
+    if len(outcomes) != 1:
         return None
-    gift, without_key = gifts.pop(), gift_of(price, None, plans)
-    is_arbitrary = len(keys) > 1 and gift == without_key
-    is_needed = price.cadence is not None or bool(gift)
-    is_compatible = not without_key or gift == without_key
+    with_key, without_key = outcomes.pop(), _given_by(price, None, plans)
+    is_arbitrary = len(keys) > 1 and with_key == without_key
+    is_needed = price.cadence is not None or bool(with_key)
+    is_compatible = not without_key or with_key == without_key
     return keys[0] if is_needed and is_compatible and not is_arbitrary else None
 
 
-def gift_of(price: ListedPrice, key: str | None, plans: Plans) -> frozenset[str]:
+def _given_by(price: ListedPrice, key: str | None, plans: Plans) -> frozenset[str]:
     """Return the plans, and the names of the deals and packs, that a price gives with this key."""
     names = price.names._replace(lookup_key=key)
     if price.cadence is not None:

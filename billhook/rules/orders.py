@@ -11,12 +11,12 @@ from billhook.rules.access import User
 from billhook.rules.context import ONLY_ONCE, Context
 from billhook.rules.sales import Fact, RefundsAndDisputes
 
-# A failure that only an event told of does not show in a later read, and must not be undone by it.
+# Only an event tells of a failed debit. A later read shows it as pending, and must not undo that.
 _PROGRESS = ("pending", "failed", "paid")
 
 
 def is_all_announced(stored: OrderRow) -> bool:
-    """Return whether its own event would find nothing left to announce."""
+    """Return whether the order's own event would find nothing left to announce."""
     return stored.status == "pending" or f"order.{stored.status}" in stored.announced
 
 

@@ -1,7 +1,7 @@
 """What a sale's packs are worth, and each user's total.
 
-Both are in rows of their own: a pack's credits are fixed when it is first counted, and Stripe
-could not tell them again.
+Both have rows of their own, because a pack's credits are fixed when it is first counted and cannot
+be read from Stripe again.
 """
 
 from collections import Counter
@@ -10,23 +10,20 @@ from fractions import Fraction
 
 from msgspec.structs import replace
 
-from billhook.formats.rows import CreditsRow, ErasureRow, OrderRow, PackRow, SaleRow
+from billhook.formats.rows import CreditsRow, ErasureRow, PackRow, SaleRow
 from billhook.formats.schema import digest
 from billhook.rules import access, erasures
 from billhook.rules.context import Policy
 
 Known = Mapping[str, PackRow]
 Erased = Mapping[str, ErasureRow]
-"""By the user's digest."""
+"""The erasures, by the digest of the user's id."""
 
 
 def ids_to_read(sale: SaleRow, policy: Policy) -> list[str]:
     """Return the ids of the pack rows that a sale can change."""
-    if not (
-        sale.line_items and sale.status == "paid" and (sale.is_counted or policy.catalog.packs)
-    ):
-        return []
-    return [sale.id, *filter(None, [sale.invoice_id if isinstance(sale, OrderRow) else None])]
+    may_have_packs = sale.line_items and (sale.is_counted or policy.catalog.packs)
+    return access.ids_of(sale) if may_have_packs and sale.status == "paid" else []
 
 
 def counted(sale: SaleRow, known: Known, erased: Erased, policy: Policy) -> list[PackRow]:
@@ -52,7 +49,7 @@ def counted(sale: SaleRow, known: Known, erased: Erased, policy: Policy) -> list
 def totals(
     changed: Iterable[PackRow], known: Known, stored: Mapping[str, CreditsRow], erased: Erased
 ) -> list[CreditsRow]:
-    """Return their holders' rows, with the `changed` packs in place of the `known` ones."""
+    """Return the totals to write, with the `changed` packs in place of the `known` ones."""
     moves = [(each, 1) for each in changed]
     moves += [(known[each.id], -1) for each, _ in moves if each.id in known]
     rows: dict[str, CreditsRow] = {}

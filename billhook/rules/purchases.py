@@ -9,7 +9,7 @@ from billhook.rules.context import Context
 
 
 def is_uncounted(sale: SaleRow, plans: Plans) -> bool:
-    """Return whether a sale gives or may give something, and more must be read to count it."""
+    """Return whether a sale may give a deal or pack, and its keys or refunds are still unread."""
     lacks_keys = isinstance(sale, InvoiceRow) and bool(sale.line_items) and not sale.has_keys
     gives = any(map(plans.gives_something, sale.line_items))
     return (plans.counts_sales and lacks_keys) or (gives and not sale.is_counted)
@@ -25,9 +25,9 @@ def commit(
     """Return the commit of a sale and its changes, with what it gives its `user`."""
     if user is None:
         return Commit(row, changes=changes)
-    facts, plans = user.row, context.policy.plans
-    # The subscription of an invoice can have moved on since.
-    facts = access.with_sale(facts, row, plans if row.user_id == facts.id else Plans())
+    # An erased user's sale has lost its user id by now, and gives nothing.
+    plans = context.policy.plans if row.user_id == user.row.id else Plans()
+    facts = access.with_sale(user.row, row, plans)
     # A customer that was taken from the user comes back only with a new sale.
     is_listed = stored and stored.user_id and row.customer_id in facts.customer_ids
     names_customer = isinstance(row, OrderRow) or row.id in facts.order_ids

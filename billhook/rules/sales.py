@@ -1,6 +1,6 @@
 """What orders and invoices share: refunds, disputes, and announcing each fact once.
 
-A sale's row lists the facts that were announced. It outlives the log, so "once" is for good.
+A sale's row lists the facts that were announced. The row outlives the log, so none is repeated.
 """
 
 from collections.abc import Iterable, Iterator
@@ -16,7 +16,7 @@ from billhook.rules.context import Context
 
 MAX_NEWS = 20
 UNDATED = ("dispute.closed", "refund.failed")
-"""Stripe does not say when these happened, so an old dispute's or refund's may be news."""
+"""Stripe does not say when these happened, so they may be news even of an old dispute or refund."""
 _MOST_SERIOUS_FIRST: tuple[DisputeOutcome, ...] = ("open", "lost", "won")
 
 Sale = TypeVar("Sale", OrderRow, InvoiceRow)
@@ -30,6 +30,15 @@ class RefundsAndDisputes(NamedTuple):
 
     refunds: list[Refund]
     disputes: list[Dispute]
+
+
+class CreditNotes(NamedTuple):
+    """The sums of an invoice's credit notes that are not void."""
+
+    amount: int
+    amount_refunded: int
+    own_status: str
+    """The status of the note that the event is about, or `missing`."""
 
 
 class Fact(NamedTuple):
@@ -53,7 +62,7 @@ def fact_name(type: str, key: str) -> str:
 
 
 def novelty(*, seen: bool, changed: bool, since: datetime, context: Context) -> Novelty:
-    """Return how new a fact is. The stored row may have `seen` it, or have `changed` to it."""
+    """Return how new a fact is. The stored row has `seen` it, or shows that it has `changed`."""
     if seen:
         return "seen"
     return "new" if changed or since >= context.policy.announce_from else "old"
@@ -65,6 +74,7 @@ def payer_of(stored: Sale | None) -> str | None:
 
 
 def user_of(stored: Sale | None, fresh: Sale) -> str | None:
+    """Return a sale's user. A read that names nobody does not take the stored user away."""
     return payer_of(stored) or fresh.user_id or (stored.user_id if stored else None)
 
 
@@ -90,7 +100,6 @@ def announce(
     """Return the row with its news recorded in `announced`, and the changes that tell that news."""
     announced: list[str] = list(row.announced)
     news: list[Fact] = []
-    importing = context.is_import
     facts = [
         *own_facts,
         *_refund_facts(row.refunds, stored.refunds if stored else (), announced, context),
@@ -100,11 +109,11 @@ def announce(
         # What does not fit the transaction is left to its own event, which is yet to come.
         if fact.name in announced or (len(news) >= MAX_NEWS and not fact.is_events_own):
             continue
-        is_settled_by_age = fact.type not in UNDATED if importing else fact.type.endswith(".paid")
-        if not importing and (fact.is_events_own or fact.novelty == "new"):
+        is_past = fact.type not in UNDATED if context.is_import else fact.type.endswith(".paid")
+        if not context.is_import and (fact.is_events_own or fact.novelty == "new"):
             news.append(fact)
             announced.append(fact.name)
-        elif fact.novelty == "old" and is_settled_by_age:
+        elif fact.novelty == "old" and is_past:
             # An earlier handler has dealt with this fact. Any other fact that is passed over may
             # still have its own event on the way, and is announced then.
             announced.append(fact.name)
@@ -129,7 +138,7 @@ def announce(
 
 def _merged(stored: Iterable[Entry], fetched: Iterable[Entry]) -> tuple[Entry, ...]:
     by_id: dict[str, Entry] = {each.id: each for some in (stored, fetched) for each in some}
-    return tuple(by_id[id] for id in sorted(by_id, key=lambda id: by_id[id].created_at))
+    return tuple(sorted(by_id.values(), key=lambda each: each.created_at))
 
 
 def _refund_facts(

@@ -13,21 +13,21 @@ from billhook.rules.access import User
 from billhook.rules.context import Context
 from billhook.rules.fences import CLOCK_SKEW
 from billhook.rules.fresh_customer import Known
-from billhook.rules.sales import RefundsAndDisputes
+from billhook.rules.sales import CreditNotes, RefundsAndDisputes
 
 RETRY_SECONDS = (3, 10, 30, 90, 240)
 """How long a message waits in the queue after each read that seems to lag."""
 LAG = timedelta(seconds=10)
-"""A read this long after its event that shows something else has moved on, and is not behind."""
+"""If a read this long after its event differs from it, the object has changed again."""
 LONGEST_LAG = timedelta(seconds=sum(RETRY_SECONDS))
 
 
 class RetryLater(NamedTuple):
-    """Why a read may lag, so that its message should go back to the queue."""
+    """A reason to think that a read lags, for which its message goes back to the queue."""
 
     reason: str
     retries: int | None = len(RETRY_SECONDS)
-    """How often the message goes back to the queue before the read is believed. None: never."""
+    """How many retries come before the read is believed. With None it is never believed."""
 
 
 def _stages(*stages: str) -> dict[str, int]:
@@ -43,6 +43,7 @@ _STAGES: dict[ObjectKind, dict[str, int]] = {
     "session": _PAYMENT,
     "intent": _PAYMENT,
     "invoice": _stages("draft", "open", "uncollectible", "paid void"),
+    "credit_note": _stages("missing", "issued", "void"),
     "charge": _stages("missing", "refunded"),
     "refund": _stages("missing", "pending", "succeeded", "failed canceled"),
     "dispute": _stages(
@@ -76,12 +77,14 @@ def if_recent(reason: str, context: Context, read_at: datetime | None = None) ->
 
 
 def longest_retry(retries: Iterable[RetryLater | None]) -> RetryLater | None:
+    """Return the reason that is worth the most retries."""
     return max(filter(None, retries), key=lambda e: (not e.retries, e.retries), default=None)
 
 
 def of_customer(
     found: Iterable[SubscriptionSummary], known: Known, context: Context, *, deleted: bool
 ) -> RetryLater | None:
+    """Ask for a retry if a customer's subscriptions go back on their rows or on the event."""
     retries = [precedes_event("customer", "deleted" if deleted else "present", context)]
     claimed = context.claimed_status("subscription")
     for each in found:
@@ -99,7 +102,7 @@ def of_erased(
 ) -> RetryLater | None:
     """Ask for a retry if a read gives a user who was just erased an older live subscription.
 
-    They are erased once they have canceled, and no stored row may show that the read goes back.
+    A user is erased after canceling, and no row may be left to show that the read is out of date.
     """
     for row in (row for commit in commits for row in commit.rows):
         if isinstance(row, SubscriptionRow) and row.live and row.user_id:
@@ -124,6 +127,7 @@ def of_news(
         if each.id in customer.unread_ids and not each.user_id and each.status != "incomplete":
             return RetryLater(f"{each.id} may be from a Checkout that still reads as open.")
     claimed = context.claim.checksum if context.claim else None
+    claimed_status = context.claimed_status("subscription")
     is_of_features = context.says("customer", "features_changed")
     reason, shows = f"{context.object_id or customer.id} does not show its event.", True
     if is_of_features and customer.features is not None:
@@ -131,23 +135,18 @@ def of_news(
     elif context.says("customer", "updated") and claimed is not None:
         shows = customer.metadata_checksum in (None, claimed)
     elif row and row.live:
-        shows = context.claimed_status("subscription") in (None, "incomplete", row.status)
+        shows = claimed_status in (None, "incomplete", row.status)
         if context.says("subscription", "updated") and not row.erased:
             # A thin event says only that something changed.
             has_changed = after_copy or row.synced_at > context.received_at - CLOCK_SKEW
             shows &= has_changed if claimed is None else claimed == claims.checksum(row)
     if shows or not context.is_from_stripe:
         return None
-    # The sweep would not correct a customer without a live subscription, so that gets longer.
-    is_plain = claimed is not None or (is_of_features and customer.features)
-    is_last_chance = is_plain and not customer.subscriptions
+    # The sweep would not correct a customer without a live subscription, so it is waited for.
+    is_checkable = claimed is not None or (is_of_features and customer.features)
+    is_last_chance = is_checkable and not customer.subscriptions
     # Other statuses come and go, but few subscriptions go back into a trial.
-    has_left_trial = context.claimed_status("subscription") in (
-        "active",
-        "past_due",
-        "unpaid",
-        "paused",
-    )
+    has_left_trial = claimed_status in ("active", "past_due", "unpaid", "paused")
     if is_last_chance or (has_left_trial and row and row.status == "trialing"):
         return RetryLater(reason)
     return if_recent(reason, context, customer.synced_at)
@@ -165,17 +164,13 @@ def of_order(state: str, context: Context) -> RetryLater | None:
 
 
 def of_invoice(stored: Invoice | None, found: Invoice, context: Context) -> RetryLater | None:
+    """Ask for a retry if an invoice's status or attempts go back on its row or on the event."""
     attempts = found.attempt_count
     reason = f"{found.id} reads as {found.status} after {attempts} attempts."
     if stored and (
         _is_behind("invoice", found.status, stored.status) or attempts < stored.attempt_count
     ):
         return RetryLater(reason, retries=None)
-    has_less_credit = stored and (found.amount_credited or 0) < (stored.amount_credited or 0)
-    if stored and has_less_credit and not context.is_about(found.id, "credit_voided"):
-        # Only an open invoice's credit note can be voided.
-        reason = f"{found.id} reads as credited with {found.amount_credited}."
-        return RetryLater(reason, None if stored.status == "paid" else 2)
     if found.status != "open" or not context.is_about(found.id, "payment_failed"):
         return precedes_event("invoice", found.status, context)
     claimed = context.claim.attempt_count if context.claim else None
@@ -186,14 +181,23 @@ def of_invoice(stored: Invoice | None, found: Invoice, context: Context) -> Retr
     return if_recent(reason, context) if is_same else None
 
 
-def of_credit(stored: Invoice | None, found: Invoice, context: Context) -> RetryLater | None:
-    """Ask for a retry if a credit note's event finds the credit as it was.
-
-    This stands in for a look at the note itself, when the API key may not list credit notes.
-    """
+def of_credit(
+    stored: Invoice | None, found: Invoice, notes: CreditNotes | None, context: Context
+) -> RetryLater | None:
+    """Ask for a retry unless an invoice shows all its credit notes, the event's own among them."""
     was, now = (stored.amount_credited or 0) if stored else 0, found.amount_credited or 0
-    reason = f"{found.id} reads as credited with {now}."
-    if now < was if context.is_about(found.id, "credit_voided") else now > was:
+    reason, claimed = (
+        f"{found.id} reads as credited with {now}.",
+        context.claimed_status("credit_note"),
+    )
+    if stored and now < was and claimed != "void":
+        # Only an open invoice's credit note can be voided.
+        return RetryLater(reason, None if stored.status == "paid" else 2)
+    if notes:
+        retry = precedes_event("credit_note", notes.own_status, context)
+        return retry if notes.amount == now else RetryLater(reason)
+    # If the API key may not list the notes, only a change of the sum shows the event's note.
+    if not claimed or (now < was if claimed == "void" else now > was):
         return None
     # Nothing else would ever take back what a paid invoice gave, so that is worth the whole wait.
     return RetryLater(reason) if found.status == "paid" else if_recent(reason, context)
@@ -202,6 +206,7 @@ def of_credit(stored: Invoice | None, found: Invoice, context: Context) -> Retry
 def of_refunds_and_disputes(
     stored: SaleRow | None, found: RefundsAndDisputes | None, context: Context
 ) -> RetryLater | None:
+    """Ask for a retry if a refund or a dispute goes back on the sale's row or on the event."""
     if found is None:
         return None
     read = {each.id: each.status for some in found for each in some}

@@ -9,7 +9,6 @@ from billhook.rules.sales import RefundsAndDisputes
 from billhook.rules.staleness import RetryLater
 from billhook.stripe import objects, translate
 from billhook.sync import users
-from billhook.sync.order import decide_order
 from billhook.sync.refunds import fetch_refunds_and_disputes
 from billhook.sync.sequence import Outcome, Subject
 
@@ -56,7 +55,8 @@ class IntentSubject(Subject[OrderRow | None, FetchedIntent]):
         return retry or staleness.of_refunds_and_disputes(stored, fetched.reversals, context)
 
     def decide(self, stored: OrderRow | None, fetched: FetchedIntent) -> list[Commit]:
-        return decide_order(self.request, stored, fetched.order, fetched.reversals)
+        order, reversals = fetched.order, fetched.reversals
+        return [users.decide_order(self.request, stored, order, reversals)] if order else []
 
     def pass_on(self, outcome: Outcome[OrderRow | None, FetchedIntent]) -> list[Commit]:
         return users.follow_sale(self.request, outcome.row)

@@ -1,4 +1,4 @@
-"""An invoice, whose it is, and which order it may be for."""
+"""Syncing an invoice, which includes finding its user and any order that it is for."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from billhook.errors import StripeForbidden
-from billhook.formats.routes import News
 from billhook.formats.rows import Commit, InvoiceRow, OrderRow, SubscriptionRow
 from billhook.rules import invoices, orders, owners, purchases, sales, staleness
 from billhook.rules.fences import Span
 from billhook.rules.owners import Bought
-from billhook.rules.sales import RefundsAndDisputes
+from billhook.rules.sales import CreditNotes
 from billhook.rules.staleness import RetryLater
 from billhook.stripe import objects, translate
 from billhook.sync import bills, users
@@ -21,11 +20,9 @@ from billhook.sync.customer import CustomerSubject
 from billhook.sync.lookup_keys import sale_with_keys
 from billhook.sync.order import CheckoutSubject, OrderCredit, awaits_invoice
 from billhook.sync.owners import find_owner
-from billhook.sync.refunds import fetch_refunds_and_disputes
+from billhook.sync.refunds import fetch_credit_notes, fetch_refunds_and_disputes
 from billhook.sync.request import Request
 from billhook.sync.sequence import Outcome, Subject
-
-CREDIT_NEWS: tuple[News, ...] = ("credited", "credit_voided")
 
 
 class FetchedInvoice(NamedTuple):
@@ -33,8 +30,8 @@ class FetchedInvoice(NamedTuple):
     span: Span
     fresh: invoices.Fresh
     unknown_user: RetryLater | None
-    """Set if its Checkout may be yet to show it, so that its user is not known."""
-    credit_notes: list[objects.CreditNote] | None
+    """Set if the user is unknown because the invoice's Checkout may not show it yet."""
+    credit_notes: CreditNotes | None
 
 
 @dataclass(frozen=True)
@@ -60,7 +57,7 @@ class InvoiceSubject(Subject[InvoiceRow | None, FetchedInvoice]):
     def complete(
         self, stored: InvoiceRow | None, found: objects.Invoice, span: Span
     ) -> FetchedInvoice:
-        """Add to an invoice from Stripe what it does not say itself."""
+        """Add what takes further reads: the user, lookup keys, refunds and credit notes."""
         request, details = self.request, found.subscription
         row, retry = translate.invoice(found, span.began_at), None
         if details:
@@ -69,23 +66,25 @@ class InvoiceSubject(Subject[InvoiceRow | None, FetchedInvoice]):
             row = replace(row, user_id=stored.user_id, order_id=stored.order_id)
         else:
             row, retry = _with_buyer(request, row, found)
-        row, reversals = (
-            invoices.merged(stored, row),
-            fetch_refunds_and_disputes(request, self.intent_id),
-        )
-        if row.line_items and request.policy.plans.counts_sales:
+        row, plans = invoices.merged(stored, row), request.policy.plans
+        reversals = fetch_refunds_and_disputes(request, self.intent_id)
+        if row.line_items and plans.counts_sales:
             row = row if row.has_keys else _with_present_keys(request, row)
             row = sale_with_keys(
                 request, row, found.metadata, details.metadata if details else None
             )
-        if purchases.is_uncounted(row, request.policy.plans):
-            row, reversals = _counted(request, row, reversals)
-        may_give = row.is_counted or (row.order_id and request.policy.plans.counts_sales)
-        notes, context = None, request.context()
-        if (row.amount_credited and may_give) or context.is_about(row.id, *CREDIT_NEWS):
+        if purchases.is_uncounted(row, plans):
+            row = replace(row, is_counted=True)
+            # With a key that may not read refunds, the buyer still gets what they paid for.
             with suppress(StripeForbidden):
-                notes = request.stripe.credit_notes(row.id)
-                row = replace(row, credited_apart=_credited_apart(notes))
+                intent_ids = () if reversals else request.stripe.intent_ids_of(row.id)
+                reversals = reversals or fetch_refunds_and_disputes(request, *intent_ids)
+        may_give = row.is_counted or (row.order_id and plans.counts_sales)
+        needs_notes = (row.amount_credited and may_give) or request.context().claimed_status(
+            "credit_note"
+        )
+        if notes := fetch_credit_notes(request, row.id) if needs_notes else None:
+            row = replace(row, credited_apart=notes.amount - notes.amount_refunded)
         fresh = invoices.Fresh(
             row,
             # A test clock's dates say nothing about the invoice's real age.
@@ -97,12 +96,13 @@ class InvoiceSubject(Subject[InvoiceRow | None, FetchedInvoice]):
 
     def staleness(self, stored: InvoiceRow | None, fetched: FetchedInvoice) -> RetryLater | None:
         context, fresh = self.request.context(), fetched.fresh
-        return (
-            staleness.of_invoice(stored, fresh.invoice, context)
-            or _stale_credit(self.request, stored, fresh.invoice, fetched.credit_notes)
-            or staleness.of_refunds_and_disputes(stored, fresh.reversals, context)
-            or (None if stored or context.is_import else fetched.unknown_user)
+        retries = (
+            staleness.of_invoice(stored, fresh.invoice, context),
+            staleness.of_credit(stored, fresh.invoice, fetched.credit_notes, context),
+            staleness.of_refunds_and_disputes(stored, fresh.reversals, context),
+            None if stored or context.is_import else fetched.unknown_user,
         )
+        return staleness.longest_retry(retries)
 
     def decide(self, stored: InvoiceRow | None, fetched: FetchedInvoice) -> list[Commit]:
         return [users.decide_invoice(self.request, stored, fetched.fresh)]
@@ -113,7 +113,7 @@ class InvoiceSubject(Subject[InvoiceRow | None, FetchedInvoice]):
     def related(
         self, outcome: Outcome[InvoiceRow | None, FetchedInvoice]
     ) -> Iterator[Subject[Any, Any]]:
-        """Yield its order if that does not name it yet, and its customer if access has changed."""
+        """Yield the invoice's order and customer, if their rows do not yet follow from it."""
         request, invoice = self.request.without_event(), outcome.row
         if invoice is None:
             return
@@ -126,31 +126,6 @@ class InvoiceSubject(Subject[InvoiceRow | None, FetchedInvoice]):
             yield CustomerSubject(request, customer_id, coverable=False)
 
 
-def _credited_apart(notes: list[objects.CreditNote]) -> int:
-    """Return how much credit notes gave back in other ways than by refunds."""
-    issued = (each for each in notes if each.status == "issued")
-    return sum(note.amount - sum(e.amount_refunded for e in note.refunds) for note in issued)
-
-
-def _stale_credit(
-    request: Request,
-    stored: InvoiceRow | None,
-    row: InvoiceRow,
-    notes: list[objects.CreditNote] | None,
-) -> RetryLater | None:
-    """Ask for a retry unless the event's credit note is listed, and the invoice shows them all."""
-    context, note_id = request.context(), request.message.object_id
-    has_own_note = context.is_about(row.id, *CREDIT_NEWS)
-    if notes is None:
-        return staleness.of_credit(stored, row, context) if has_own_note else None
-    status = next((each.status for each in notes if each.id == note_id), None)
-    if has_own_note and status != "void" and not (status and context.is_about(row.id, "credited")):
-        return RetryLater(f"{note_id} reads as {status or 'missing'}.")
-    listed = sum(each.amount for each in notes if each.status == "issued")
-    reason = f"{row.id} reads as credited with {row.amount_credited}, and its notes say {listed}."
-    return RetryLater(reason) if listed != row.amount_credited else None
-
-
 def _with_present_keys(request: Request, row: InvoiceRow) -> InvoiceRow:
     """Read the lookup keys of an invoice's one-time prices, which its lines do not show."""
     prices = [request.prices.read(request.scope, e.price_id or "") for e in row.line_items]
@@ -159,23 +134,6 @@ def _with_present_keys(request: Request, row: InvoiceRow) -> InvoiceRow:
     keys = {each.id: each.lookup_key for each in prices if each}
     lines = (replace(e, lookup_key=keys.get(e.price_id or "")) for e in row.line_items)
     return replace(row, line_items=tuple(lines), has_keys=True)
-
-
-def _counted(
-    request: Request, row: InvoiceRow, reversals: RefundsAndDisputes | None
-) -> tuple[InvoiceRow, RefundsAndDisputes | None]:
-    """Read the refunds and disputes on which an invoice's packs and lifetime access depend."""
-    # With a key that may not read refunds, the buyer still gets what they paid for.
-    with suppress(StripeForbidden):
-        intent_ids = () if reversals else request.stripe.intent_ids_of(row.id)
-        read = list(
-            filter(None, (reversals, *(fetch_refunds_and_disputes(request, i) for i in intent_ids)))
-        )
-        refunds = [refund for each in read for refund in each.refunds]
-        reversals = RefundsAndDisputes(
-            refunds, [dispute for each in read for dispute in each.disputes]
-        )
-    return replace(row, is_counted=True), reversals
 
 
 def _with_subscriber(
@@ -211,19 +169,15 @@ def _with_subscriber(
     )
     owner, evidence = find_owner(request, bought, found.customer)
     is_first = found.billing_reason == "subscription_create"
-    is_unclaimed = (
-        is_first and evidence.searched and not (owner.user_id or evidence.checkout_of(id))
-    )
-    retry = None
-    if owner.is_awaited or (
-        is_unclaimed and found.status == "paid" and evidence.candidates(bought)
-    ):
-        retry = (
-            None if is_unpaid else RetryLater(f"{id} may be from a Checkout that reads as open.")
-        )
-    elif is_unclaimed:
-        retry = staleness.if_recent(f"No Checkout names {id} yet.", request.context())
-    return replace(row, user_id=owner.user_id), retry
+    is_claimed = owner.user_id or evidence.checkout_of(id)
+    lacks_checkout = is_first and evidence.searched and not is_claimed
+    has_open_checkout = lacks_checkout and found.status == "paid" and evidence.candidates(bought)
+    row = replace(row, user_id=owner.user_id)
+    if owner.is_awaited or has_open_checkout:
+        reason = f"{id} may be from a Checkout that reads as open."
+        return row, None if is_unpaid else RetryLater(reason)
+    reason = f"No Checkout names {id} yet."
+    return row, staleness.if_recent(reason, request.context()) if lacks_checkout else None
 
 
 def _with_buyer(
@@ -231,11 +185,10 @@ def _with_buyer(
 ) -> tuple[InvoiceRow, RetryLater | None]:
     """Find the user of any other invoice, and the one-time Checkout that it may be for."""
     key, stripe = request.policy.user_id_key, request.stripe
-    customer_id = row.customer_id
-    listed = (
-        stripe.sessions_of(customer_id) if customer_id else stripe.sessions_until(found.created)
-    )
-    sessions = list(listed)
+    if row.customer_id:
+        sessions = list(stripe.sessions_of(row.customer_id))
+    else:
+        sessions = stripe.sessions_until(found.created)
     own = next((each for each in sessions if translate.id_of(each.invoice) == row.id), None)
     named = translate.user_named_by(found, own, key=key)
     bought = Bought(row.id, row.created_at, named, was_searched=True)

@@ -1,28 +1,27 @@
-"""Giving back to a subscription's or a sale's prices the lookup keys that have moved on."""
+"""Restoring the lookup keys of sold prices, which Stripe may have moved to newer prices."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Self, TypeVar
+from typing import Self
 
 from msgspec.structs import replace
 
 from billhook.formats.notes import noted_lookup_key
-from billhook.formats.rows import CustomerRow, InvoiceRow, OrderRow, SaleRow
+from billhook.formats.rows import CustomerRow, SaleRow
 from billhook.models import Item, LineItem, Subscription
 from billhook.plans import Plans
 from billhook.rules import lookup_keys, purchases
+from billhook.rules.sales import Sale
 from billhook.stripe import translate
 from billhook.stripe.api import Scope
 from billhook.stripe.prices import Prices
 from billhook.sync.request import Request
 
-Sale = TypeVar("Sale", OrderRow, InvoiceRow)
-
 
 def subscription_with_keys(
     request: Request, found: Subscription, customer: CustomerRow
 ) -> Subscription:
-    """Return a subscription with its items' former keys. A renewal reads nothing for that."""
+    """Return a subscription with its items' former keys. A stored price is not read again."""
     stored = (item for e in customer.subscriptions if e.id == found.id for item in e.items)
     known = {item.price_id: item.lookup_key for item in stored}
     is_repair = request.message.is_repair

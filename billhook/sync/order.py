@@ -34,14 +34,14 @@ class FetchedCheckout(NamedTuple):
     order: OrderRow | None = None
     reversals: RefundsAndDisputes | None = None
     other_order_id: str | None = None
-    """Its PaymentIntent has already become an order under this id."""
+    """Set if the session's PaymentIntent has already become an order, under this id."""
 
 
 @dataclasses.dataclass(frozen=True)
 class CheckoutSubject(Subject[OrderRow | None, FetchedCheckout]):
     reads_refunds: bool = False
     order_id: str | None = None
-    """The id of its order, if that is not the session's own."""
+    """The id of the session's order, if that is not the session's own id."""
 
     def read(self) -> OrderRow | None:
         return self.request.stored(OrderRow, self.order_id or self.id)
@@ -51,9 +51,11 @@ class CheckoutSubject(Subject[OrderRow | None, FetchedCheckout]):
         if self.reads_refunds or self.order_id or not context.is_about(self.id):
             return False
         if stored is None:
-            # A subscriber's first sync has often seen this session end.
+            # The sync of a new subscriber has often seen already that this session is complete.
             is_signup = context.is_from_stripe and context.is_about(self.id, "completed")
-            customer = _settled(request, request.message.customer_id) if is_signup else None
+            customer = (
+                _settled_customer(request, request.message.customer_id) if is_signup else None
+            )
             return customer is not None and short_digest(self.id) in customer.signups
         is_done = orders.is_all_announced(stored) and not staleness.of_order(stored.status, context)
         if not (is_done and request.is_covered_by(stored)):
@@ -76,9 +78,8 @@ class CheckoutSubject(Subject[OrderRow | None, FetchedCheckout]):
         claim = None if stored else request.stored(PaymentRow, intent_id)
         if claim and claim.order_id != (self.order_id or self.id):
             return fetched._replace(other_order_id=claim.order_id)
-        completed_at = (
-            request.message.happened_at if context.is_about(session.id, "completed") else None
-        )
+        is_completion = context.is_about(session.id, "completed")
+        completed_at = request.message.happened_at if is_completion else None
         order = translate.order(session, state, began_at, completed_at)
         order = orders.merged(stored, replace(order, id=self.order_id or self.id, user_id=buyer))
         order = sale_with_keys(request, order, session.metadata)
@@ -104,7 +105,8 @@ class CheckoutSubject(Subject[OrderRow | None, FetchedCheckout]):
         return retry or staleness.of_refunds_and_disputes(stored, fetched.reversals, context)
 
     def decide(self, stored: OrderRow | None, fetched: FetchedCheckout) -> list[Commit]:
-        return decide_order(self.request, stored, fetched.order, fetched.reversals)
+        order, reversals = fetched.order, fetched.reversals
+        return [users.decide_order(self.request, stored, order, reversals)] if order else []
 
     def pass_on(self, outcome: Outcome[OrderRow | None, FetchedCheckout]) -> list[Commit]:
         return users.follow_sale(self.request, outcome.row)
@@ -112,7 +114,7 @@ class CheckoutSubject(Subject[OrderRow | None, FetchedCheckout]):
     def related(
         self, outcome: Outcome[OrderRow | None, FetchedCheckout]
     ) -> Iterator[Subject[Any, Any]]:
-        """Yield the session's customer, if the session made a subscription or may name its user."""
+        """Yield any credit that the order lacks, and the customer if the session adds to it."""
         request, fetched, order = self.request, outcome.fetched, outcome.row
         if order and (invoice := credited_invoice(request, order)):
             yield OrderCredit(request.without_event(), order.id, invoice)
@@ -127,6 +129,7 @@ class CheckoutSubject(Subject[OrderRow | None, FetchedCheckout]):
                 yield CustomerSubject(request, customer_id, checkout.subscription_id, (checkout,))
 
     def _buyer(self, session: objects.Session, *, may_search: bool) -> str | None:
+        """Return the session's user. The customer's other sessions are read if `may_search`."""
         key = self.request.policy.user_id_key
         checkout = translate.checkout(session, key)
         bought = Bought(
@@ -160,7 +163,7 @@ class OrderCredit(Subject[OrderRow | None, InvoiceRow]):
     def decide(self, stored: OrderRow | None, fetched: InvoiceRow) -> list[Commit]:
         assert stored
         row = orders.with_credit(orders.merged(stored, stored), fetched)
-        return decide_order(self.request, stored, row, None)
+        return [users.decide_order(self.request, stored, row)]
 
     def pass_on(self, outcome: Outcome[OrderRow | None, InvoiceRow]) -> list[Commit]:
         return []
@@ -178,26 +181,11 @@ def awaits_invoice(session: objects.Session) -> bool:
     return bool(session.mode == "payment" and creation and creation.enabled and not session.invoice)
 
 
-def decide_order(
-    request: Request,
-    stored: OrderRow | None,
-    row: OrderRow | None,
-    reversals: RefundsAndDisputes | None,
-) -> list[Commit]:
-    """Return the commit for an order and its user, which also claims its PaymentIntent."""
-    if row is None:
-        return []
-    commit = users.decide_order(request, stored, row, reversals)
-    if stored or not row.payment_intent_id:
-        return [commit]
-    return [commit._replace(payment=PaymentRow(id=row.payment_intent_id, order_id=row.id))]
-
-
-def _settled(request: Request, customer_id: str | None) -> CustomerRow | None:
+def _settled_customer(request: Request, customer_id: str | None) -> CustomerRow | None:
     """Return a customer's row, if all its subscriptions are stored with their users."""
     customer = request.stored(CustomerRow, customer_id)
     return customer if customer and customer.is_settled and not customer.unread_ids else None
 
 
 def _is_linked(request: Request, customer_id: str) -> bool:
-    return bool((customer := _settled(request, customer_id)) and customer.link)
+    return bool((customer := _settled_customer(request, customer_id)) and customer.link)

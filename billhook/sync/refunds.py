@@ -1,26 +1,38 @@
-"""Reading a payment's refunds and disputes."""
+"""Reading what was given back of a sale: its refunds, disputes and credit notes."""
 
-from billhook.errors import Contention, StripeUndecodable
-from billhook.rules.sales import RefundsAndDisputes
+from billhook.errors import Contention, StripeForbidden, StripeUndecodable
+from billhook.rules.sales import CreditNotes, RefundsAndDisputes
 from billhook.stripe import translate
 from billhook.sync.request import Request
 
 
 def fetch_refunds_and_disputes(
-    request: Request, intent_id: str | None
+    request: Request, *intent_ids: str | None
 ) -> RefundsAndDisputes | None:
-    """Return a payment's refunds and disputes, oldest first, or None if there is none to read."""
-    if not intent_id:
+    """Return these payments' refunds and disputes, oldest first, or None if there is no payment."""
+    stripe, found = request.stripe, RefundsAndDisputes([], [])
+    for id in filter(None, intent_ids):
+        refunds, disputes = stripe.refunds(id), stripe.disputes(id)
+        # A refund could succeed and a dispute be won between the two reads, so that neither shows.
+        if disputes and request.policy.plans.counts_sales and stripe.refunds(id) != refunds:
+            raise Contention("The payment's refunds changed while they were read.")
+        for skipped_id, reason in stripe.skipped:
+            if skipped_id == request.message.object_id:
+                raise StripeUndecodable(f"{skipped_id} is an odd object: {reason}.")
+        found.refunds.extend(translate.refund(each, id) for each in reversed(refunds))
+        found.disputes.extend(translate.dispute(each, id) for each in reversed(disputes))
+    return found if any(intent_ids) else None
+
+
+def fetch_credit_notes(request: Request, invoice_id: str) -> CreditNotes | None:
+    """Return the sums of an invoice's credit notes, or None if the API key may not read them."""
+    try:
+        notes = request.stripe.credit_notes(invoice_id)
+    except StripeForbidden:
         return None
-    stripe = request.stripe
-    refunds, disputes = stripe.refunds(intent_id), stripe.disputes(intent_id)
-    # A refund could succeed and a dispute be won between the two reads, so that neither shows.
-    if disputes and request.policy.plans.counts_sales and stripe.refunds(intent_id) != refunds:
-        raise Contention("The payment's refunds changed while they were read.")
-    for id, reason in stripe.skipped:
-        if id == request.message.object_id:
-            raise StripeUndecodable(f"{id} is an odd object: {reason}.")
-    return RefundsAndDisputes(
-        [translate.refund(each, intent_id) for each in reversed(refunds)],
-        [translate.dispute(each, intent_id) for each in reversed(disputes)],
+    issued = [each for each in notes if each.status == "issued"]
+    return CreditNotes(
+        amount=sum(each.amount for each in issued),
+        amount_refunded=sum(refund.amount_refunded for each in issued for refund in each.refunds),
+        own_status=next((e.status for e in notes if e.id == request.message.object_id), "missing"),
     )

@@ -1,6 +1,6 @@
-"""Finding all that may give a user access, without waiting for its events."""
+"""Finding everything that may give a user access, without waiting for Stripe's events."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from billhook.formats.rows import (
@@ -22,37 +22,40 @@ from billhook.sync.request import Request
 from billhook.sync.sequence import Subject
 from billhook.sync.users import sales_of
 
-FEW = 5
-MOST = 25
-"""Bounds on the reads, since a user can have hundreds of customers and a customer of users."""
+FEW_CUSTOMERS = 5
+MOST_SYNCS = 25
+"""These bound the reads, since a user can have hundreds of customers and a customer of users."""
 
 
 def current_customers(user: UserRow) -> list[str]:
-    """Return the customers that still bill a user, and their newest few."""
+    """Return the customers that still bill a user, and the user's newest few."""
     billing = (each.customer_id for each in user.subscriptions)
-    return list(dict.fromkeys((*billing, *user.access().customer_ids[:FEW])))
+    return list(dict.fromkeys((*billing, *user.access().customer_ids[:FEW_CUSTOMERS])))
 
 
 def sources_of(
     request: Request, user_ids: list[str], skipping: Collection[str]
 ) -> Iterator[Subject[Any, Any]]:
     """Yield the users' lifetime sales and customers: those stored, and the newest in Stripe."""
+
+    def to_sync(ids: Iterable[str], prefix: str = "") -> list[str]:
+        wanted = (id for id in dict.fromkeys(ids) if id.startswith(prefix) and id not in skipping)
+        return list(wanted)[:MOST_SYNCS]
+
     users = request.store.get_many(UserRow, request.account, user_ids).values()
     current = list(dict.fromkeys(id for user in users for id in current_customers(user)))
     known = {id for user in users for id in user.customers}
-    customer_ids, order_ids = _unsynced(request, user_ids, known, current)
+    new_customers, new_orders = _unsynced(request, user_ids, known, current[:FEW_CUSTOMERS])
     uncounted = [sale.id for user in users for sale in _uncounted_sales(request, user)]
-    sale_ids = [*uncounted, *(id for user in users for id in user.order_ids)]
-    order_ids += (id for id in sale_ids if id.startswith("cs_"))
-    invoice_ids = [id for id in uncounted if id.startswith("in_") and id not in skipping]
-    for id in [id for id in dict.fromkeys(order_ids) if id not in skipping][:MOST]:
+    deals = [id for user in users for id in user.order_ids]
+    for id in to_sync(new_orders + uncounted + deals, "cs_"):
         yield CheckoutSubject(request, id, reads_refunds=True)
-    for id in (invoice_ids + _unsynced_invoices(request, current))[:MOST]:
+    for id in to_sync(uncounted + _unsynced_invoices(request, current[:FEW_CUSTOMERS]), "in_"):
         yield InvoiceSubject(request, id)
-    for id in [id for user in users for id in user.order_ids if id.startswith("in_")][:MOST]:
-        for intent_id in () if id in skipping else request.stripe.intent_ids_of(id):
+    for id in to_sync(deals, "in_"):
+        for intent_id in request.stripe.intent_ids_of(id):
             yield InvoiceSubject(request, id, intent_id)
-    for id in [id for id in dict.fromkeys(customer_ids + current) if id not in skipping][:MOST]:
+    for id in to_sync(new_customers + current):
         yield CustomerSubject(request, id, coverable=False)
 
 
@@ -63,11 +66,11 @@ def _uncounted_sales(request: Request, user: UserRow) -> list[SaleRow]:
     return list(filter(FormerKeys.of(request).needs_sync, sales_of(request, user)))
 
 
-def _unsynced_invoices(request: Request, current: list[str]) -> list[str]:
-    """Return the paid invoices with a one-time price that may not count for the users yet."""
+def _unsynced_invoices(request: Request, customer_ids: list[str]) -> list[str]:
+    """Return the customers' paid invoices with a one-time price that are not stored as paid."""
     if not request.policy.plans.lifetime_names:
         return []
-    paid = (each for id in current[:FEW] for each in request.stripe.paid_invoices_of(id))
+    paid = (each for id in customer_ids for each in request.stripe.paid_invoices_of(id))
     ids = [each.id for each in paid if any(line.is_one_time for line in each.lines.data)]
     stored = request.store.get_many(InvoiceRow, request.account, ids)
     return [id for id in ids if id not in stored or stored[id].status != "paid"]
@@ -76,7 +79,10 @@ def _unsynced_invoices(request: Request, current: list[str]) -> list[str]:
 def _unsynced(
     request: Request, user_ids: list[str], known: set[str], current: list[str]
 ) -> tuple[list[str], list[str]]:
-    """Return the customers and orders that are the users', by Stripe's newest hundred of each."""
+    """Return the ids of the users' customers and orders among Stripe's newest hundred of each.
+
+    `known` are all the customers that the users' rows name, and `current` are the newest of them.
+    """
     stripe, store, policy = request.stripe, request.store, request.policy
 
     def is_named(holder: object, reference: str | None = None) -> bool:
@@ -85,8 +91,10 @@ def _unsynced(
     page = stripe.newest("session", status="complete")
     sessions: list[Recent | Session] = [*page.data]
     if page.has_more and policy.plans.lifetime_names:
-        sessions += (s for id in current[:FEW] for s in stripe.sessions_of(id))
+        sessions += (session for id in current for session in stripe.sessions_of(id))
     subscriptions = stripe.newest("subscription").data
+
+    # A session has no news if what it made is already stored with a user.
     made = [*(each.id for each in subscriptions), *(_made_by(each) for each in sessions)]
     rows = store.get_many(SubscriptionRow, request.account, made)
     orders = store.get_many(OrderRow, request.account, (each.id for each in sessions))
@@ -100,11 +108,12 @@ def _unsynced(
         and (each.subscription or (each.mode == "payment" and each.created >= since))
     ]
 
+    # A new purchase can be on an older customer, whose user its row or else Stripe must tell.
     customers = {each.id: is_named(each) for each in stripe.newest("customer").data}
     unstored = (*sessions, *(each for each in subscriptions if each.id not in rows))
     older = [id for e in unstored if (id := translate.id_of(e.customer)) and id not in customers]
     seen = store.get_many(CustomerRow, request.account, older)
-    for id in [id for id in dict.fromkeys(older) if id not in seen][:FEW]:
+    for id in [id for id in dict.fromkeys(older) if id not in seen][:FEW_CUSTOMERS]:
         customers[id] = is_named(stripe.customer(id))
     own_customers = known | {id for id, named in customers.items() if named}
     own_customers |= {each.id for each in seen.values() if each.default_user_id in user_ids}
@@ -122,4 +131,5 @@ def _unsynced(
 
 
 def _made_by(session: Recent | Session) -> str:
+    """Return the id of the subscription or the order that a session made."""
     return translate.id_of(session.subscription) or session.id

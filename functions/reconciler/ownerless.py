@@ -8,12 +8,12 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from billhook.errors import ReadLags
 from billhook.formats.cursors import ListPosition, OwnerlessCursor
 from billhook.formats.messages import Message
 from billhook.formats.rows import LONG_AGO, CustomerRow, SaleRow
 from billhook.functions.reconciler.job import LONGEST_SYNC, Job
 from billhook.functions.reconciler.run import Run
-from billhook.rules.fences import covers
 from billhook.stripe.api import Scope
 from billhook.sync import users
 
@@ -49,10 +49,11 @@ def assign_users(run: Run, account: str | None, sales: Iterable[SaleRow]) -> lis
     customers = run.store.get_many(CustomerRow, account, customer_ids)
     to_sync = set()
     for sale in ownerless:
-        if not (customer := customers.get(sale.customer_id or "")):
-            continue
-        if customer.metadata_user_id and not covers(customer.synced_at, sale.synced_at):
-            to_sync.add(customer.id)
-        elif customer.user_ids or customer.erased:
-            users.follow_sale(run.request(Scope(account)), sale)
+        customer = customers.get(sale.customer_id or "")
+        if customer and (customer.user_ids or customer.erased):
+            try:
+                users.follow_sale(run.request(Scope(account)), sale)
+            except ReadLags:
+                # The customer's rows are older than the sale's, and may name a former user.
+                to_sync.add(customer.id)
     return [Message.review(account, "customer", id, run.clock.now()) for id in sorted(to_sync)]

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -18,11 +19,13 @@ from billhook.formats.messages import Message
 from billhook.formats.rows import (
     LONG_AGO,
     OWNED_KINDS,
+    Commit,
     CustomerRow,
     InvoiceRow,
     OrderRow,
     OwnedRow,
     PaymentRow,
+    SaleRow,
     SubscriptionRow,
     UserRow,
 )
@@ -32,8 +35,10 @@ from billhook.rules import access, erasures
 from billhook.rules.erasures import Erasures
 from billhook.store.table import decode
 from billhook.stripe.api import Scope
-from billhook.sync import bills, packs, users
+from billhook.sync import bills, users
 from billhook.sync.order import credited_invoice
+from billhook.sync.packs import recount_packs
+from billhook.sync.request import Request
 
 SCANNED_ROWS = 500
 
@@ -81,7 +86,7 @@ class Review(Job[ReviewCursor]):
         )
         page: Any = table.client.scan(TableName=table.name, Limit=SCANNED_ROWS, **start)
         for account, rows in self._decoded(page["Items"]).items():
-            due = [each for each in rows if self._needs_look(each, position.since)]
+            due = [each for each in rows if self._is_unreviewed(each, position.since)]
             self._review(account, due)
             if not position.since:
                 self._list_pending(account, rows)
@@ -103,13 +108,13 @@ class Review(Job[ReviewCursor]):
         return by_account
 
     def _list_pending(self, account: str | None, rows: list[Reviewed]) -> None:
-        """List the pending orders that were stored before their commit did that."""
+        """Add to the list of pending orders those that an older release stored without it."""
         for row in rows:
             if isinstance(row, OrderRow) and row.status == "pending" and row.payment_intent_id:
                 payment = PaymentRow(id=row.payment_intent_id, order_id=row.id)
                 self.run.store.pending.add(account, payment)
 
-    def _needs_look(self, row: Reviewed, since: datetime | None) -> bool:
+    def _is_unreviewed(self, row: Reviewed, since: datetime | None) -> bool:
         if isinstance(row, UserRow):
             return row.settings != self.run.policy.access_settings
         return not (since and row.synced_at) or row.synced_at >= since
@@ -117,27 +122,30 @@ class Review(Job[ReviewCursor]):
     def _review(self, account: str | None, rows: list[Reviewed]) -> None:
         run, store, request = self.run, self.run.store, self.run.request(Scope(account))
         erased = store.erasures(account, (id for row in rows for id in _users_named(row)))
-        sales = [e for e in rows if isinstance(e, OrderRow | InvoiceRow)]
+        sales = [e for e in rows if isinstance(e, SaleRow)]
         messages = assign_users(run, account, sales)
         for id in bills.add_stored(request, [e for e in rows if isinstance(e, InvoiceRow)]):
             messages.append(Message.review(account, "customer", id, run.clock.now()))
         for sale in sales if run.policy.catalog.packs else ():
-            packs.recount(request, sale)
+            if sale.is_counted and recount_packs(request, sale):
+                request.retrying(partial(_store_packs, request, sale))
         scope = run.scope_of(account) if rows else None
         for row in rows:
             if isinstance(row, OrderRow) and credited_invoice(request, row):
                 messages.append(self._sync_sale(account, row.id))
             elif isinstance(row, UserRow):
                 # A revoke is left to the sync of the withdrawn deal, if Stripe can still be read.
-                if not users.refresh(request, row.id, may_revoke=scope is None):
+                refresh = partial(users.refresh, request, row.id, may_revoke=scope is None)
+                if not request.retrying(refresh):
                     messages += (self._sync_sale(account, e.order_id) for e in row.purchases[:1])
             elif isinstance(row, CustomerRow) and access.with_plans(row, run.policy.plans) != row:
-                users.refresh_customer(request, row.id)
+                request.retrying(partial(_store_plans, request, row.id))
         if scope:
             messages += (each for row in rows for each in self._repairs(scope, row, erased))
             run.queue_repairs(scope, [*{(e.type, e.object_id): e for e in messages}.values()])
 
     def _repairs(self, scope: Scope, row: Reviewed, erased: Erasures) -> Iterator[Message]:
+        """Yield the sync that a row needs, if only a read of Stripe can put it right."""
         account, policy, now = scope.account, self.run.policy, self.run.clock.now()
         if isinstance(row, UserRow):
             return
@@ -162,6 +170,19 @@ class Review(Job[ReviewCursor]):
         if id.startswith("pi_"):
             return Message.review(account, "payment", id, now)
         return Message.history(account, "order" if id.startswith("cs_") else "invoice", id, now)
+
+
+def _store_packs(request: Request, scanned: SaleRow) -> None:
+    sale = request.stored(type(scanned), scanned.id)
+    if sale and (rows := recount_packs(request, sale)):
+        # The sale is written too, since its version shows that no refund has come between.
+        request.commit(Commit(replace(sale, version=sale.version + 1), packs=rows))
+
+
+def _store_plans(request: Request, customer_id: str) -> None:
+    stored = request.stored(CustomerRow, customer_id)
+    if stored and (row := access.with_plans(stored, request.policy.plans)) != stored:
+        request.commit(Commit(replace(row, version=row.version + 1)))
 
 
 def _users_named(row: Reviewed) -> set[str]:

@@ -2,6 +2,7 @@ import pytest
 
 from billhook.formats.claims import Claim
 from billhook.rules import staleness
+from billhook.rules.sales import CreditNotes
 from tests.rules.given import context, invoice, subscription
 
 BELIEVED, NEVER = "believed", None
@@ -38,11 +39,9 @@ def test_a_subscription_that_reads_as_live_after_its_deletion_is_read_again():
         ({"status": "paid"}, {"status": "open"}, NEVER),
         ({"status": "uncollectible"}, {"status": "paid"}, BELIEVED),
         ({"status": "open", "attempt_count": 2}, {"status": "open", "attempt_count": 1}, NEVER),
-        ({"amount_credited": 500}, {"amount_credited": 0}, NEVER),
-        ({"status": "open", "amount_credited": 500}, {"status": "open"}, BRIEFLY),
     ],
 )
-def test_an_invoice_loses_no_payment_attempt_or_final_credit(stored, read, expected):
+def test_an_invoice_loses_no_payment_or_attempt(stored, read, expected):
     assert retries(staleness.of_invoice(invoice(**stored), invoice(**read), context())) == expected
 
 
@@ -73,9 +72,33 @@ def test_an_order_must_have_got_as_far_as_its_event_implies(type, state, expecte
     assert retries(staleness.of_order(state, context(type, "cs_1"))) == expected
 
 
+@pytest.mark.parametrize(("status", "expected"), [("paid", NEVER), ("open", BRIEFLY)])
+def test_only_an_open_invoice_can_lose_credit(status, expected):
+    stored, read = invoice(status=status, amount_credited=500), invoice(status=status)
+    assert retries(staleness.of_credit(stored, read, None, context())) == expected
+
+
+@pytest.mark.parametrize(
+    ("type", "own_status", "listed", "expected"),
+    [
+        ("credit_note.created", "missing", 500, AT_LENGTH),
+        ("credit_note.created", "issued", 800, AT_LENGTH),
+        ("credit_note.created", "issued", 500, BELIEVED),
+        ("credit_note.created", "void", 500, BELIEVED),
+        ("credit_note.voided", "issued", 500, AT_LENGTH),
+        ("credit_note.voided", "void", 500, BELIEVED),
+    ],
+)
+def test_an_invoice_must_agree_with_a_list_that_shows_the_events_note(
+    type, own_status, listed, expected
+):
+    read, notes = invoice(amount_credited=500), CreditNotes(listed, 0, own_status)
+    assert retries(staleness.of_credit(None, read, notes, context(type, "in_0"))) == expected
+
+
 def test_a_paid_invoice_must_show_its_first_credit_note():
     event = context("credit_note.created", "in_0", waited=60)
-    assert retries(staleness.of_credit(invoice(), invoice(), event)) == AT_LENGTH
+    assert retries(staleness.of_credit(invoice(), invoice(), None, event)) == AT_LENGTH
 
 
 def test_of_several_reasons_the_one_with_the_most_retries_counts():

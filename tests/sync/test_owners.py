@@ -317,3 +317,31 @@ def test_an_invoice_does_not_go_to_a_user_whom_its_customer_no_longer_names(worl
     world.play([each for each in world.stripe.take_events() if each.type == "invoice.paid"])
     world.play(late)
     assert world.app.invoice(invoice).user_id is None
+
+
+def test_an_invoice_does_not_go_to_a_user_whom_its_subscription_no_longer_names(world):
+    customer = world.account.create_customer()
+    subscription = world.account.create_subscription(customer, metadata={"user_id": "ada"})
+    other = world.account.create_subscription(customer, metadata={"user_id": "bob"})
+    world.play()
+    world.account.update_subscription(subscription, metadata={})
+    late = world.stripe.take_events()
+    invoices = [world.account.renew(each) for each in (subscription, other)]
+    world.play([each for each in world.stripe.take_events() if each.type == "invoice.paid"])
+    world.play(late)
+    assert [world.app.invoice(each).user_id for each in invoices] == [None, "bob"]
+
+
+def test_the_reconciler_syncs_a_customer_whose_rows_are_older_than_its_ownerless_invoice(world):
+    customer = world.account.create_customer()
+    subscription = world.account.create_subscription(customer, metadata={"user_id": "ada"})
+    world.play()
+    world.an_hour_on()
+    world.account.update_subscription(subscription, metadata={})
+    invoice = world.account.renew(subscription)
+    world.account.timeline.clear()
+    world.app.sync_invoice(invoice)
+
+    world.an_hour_on()
+
+    assert (world.app.invoice(invoice).user_id, world.user("ada").active) == (None, False)
