@@ -10,16 +10,17 @@ from billhook.formats.checkouts import Checkout
 from billhook.formats.rows import CustomerRow
 from billhook.rules import access
 from billhook.rules.fences import CLOCK_SKEW, Span
+from billhook.rules.fresh_customer import FreshCustomer
 from billhook.rules.owners import Evidence
 from billhook.stripe import objects
 from billhook.stripe.holdings import embedded_holdings
 from billhook.sync import sequence, users
-from billhook.sync.customer import CustomerSubject, FetchedCustomer
+from billhook.sync.customer import CustomerSubject
 from billhook.sync.request import Request
 from billhook.sync.sequence import Outcome
 
 LONGEST_FETCH = timedelta(seconds=60)
-"""The consumer's timeout. It bounds the fetch of a row that does not say when that ended."""
+"""The consumer's timeout. Older rows do not say when their fetch ended, so this is assumed."""
 
 Shortfall = Literal["needs_user", "needs_fetch"]
 Verdict = Literal["applied", "unchanged"] | Shortfall
@@ -48,7 +49,7 @@ def is_newer(read: Span, stored: CustomerRow) -> bool:
 
 def from_copy(
     subject: CustomerSubject, stored: CustomerRow, copy: Copy
-) -> FetchedCustomer | Shortfall:
+) -> FreshCustomer | Shortfall:
     """Return the customer as a copy has it, or why only a fetch of its own will do."""
     holdings = embedded_holdings(copy.customer)
     if not holdings:
@@ -61,8 +62,8 @@ def from_copy(
     is_short = set(subject.expected_ids(stored)) - set(fresh.ids)
     if moved or is_short or not is_newer(copy.span, stored):
         return "needs_fetch"
-    fetched = subject.with_rows(fresh)
-    return "needs_user" if subject.unclaimed(fetched) else fetched
+    fresh = subject.with_stored_rows(fresh)
+    return "needs_user" if subject.unclaimed(fresh) else fresh
 
 
 def apply_copy(
@@ -77,14 +78,14 @@ def apply_copy(
     if not (stored.is_settled or may_be_first):
         return "needs_fetch"
     fetched = from_copy(subject, stored, copy)
-    if not isinstance(fetched, FetchedCustomer):
+    if not isinstance(fetched, FreshCustomer):
         return fetched
     try:
         if stored.is_settled and _is_same(subject, stored, fetched):
-            # The row then claims nothing about this read, so there is no version to raise.
+            # The row keeps the time of its last fetch, so its version need not rise.
             return "unchanged"
         request.retry_if(subject.staleness(stored, fetched))
-        fetch = Outcome(stored, stored, subject.completed(fetched))
+        fetch = Outcome(stored, stored, subject.with_features_and_invoices(fetched))
         outcome = sequence.commit(subject, fetch, confirmed=frozenset())
     except (Contention, ReadLags):
         return "needs_fetch"
@@ -96,12 +97,13 @@ def apply_copy(
 @dataclass(frozen=True)
 class _ListedCustomer(CustomerSubject):
     def evidence(self, stored: CustomerRow) -> Evidence:
-        # Its sessions are a chance few, of which none should become its link for good.
+        # Only some of its sessions were listed, so none of them may become its permanent link.
         return replace(super().evidence(stored), may_link=False)
 
 
-def _is_same(subject: CustomerSubject, stored: CustomerRow, fetched: FetchedCustomer) -> bool:
-    held = [each.items for each in access.in_order(fetched.fresh.subscriptions)]
+def _is_same(subject: CustomerSubject, stored: CustomerRow, fetched: FreshCustomer) -> bool:
+    """Return whether storing the copy would change nothing."""
+    held = [each.items for each in access.in_order(fetched.subscriptions)]
     if held != [each.items for each in stored.subscriptions]:
         return False
     [first, *_] = subject.decide(stored, fetched)

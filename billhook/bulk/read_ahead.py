@@ -1,7 +1,7 @@
 """Syncing a backlog of renewals from the invoice list, a hundred for one read.
 
 A renewal that needed a read of its own shows where the backlog is: its neighbours in the list are
-queued too. This is only ever a short cut. What it leaves undone, each event does singly.
+queued too. This is only a short cut: each event still does whatever a page left undone.
 """
 
 from contextlib import suppress
@@ -22,7 +22,7 @@ from billhook.sync.sequence import Outcome, commit
 from billhook.sync.wiring import Parts
 
 COLLECTED_LATER = timedelta(minutes=5)
-"""Stripe pays a renewal about an hour after it. By then only the paid invoices are of use."""
+"""Stripe collects a renewal about an hour late. By then only the paid invoices are of use."""
 WORTH_A_PAGE = 3
 SINGLES_AFTER_A_POOR_PAGE = 10
 
@@ -53,7 +53,7 @@ class ReadAhead:
             synced = _sync_page(request, invoices, span, deadline)
         finally:
             self._renewals.leave_window(message.account, window)
-        # A later window or page may be poor only because the crowd ends there.
+        # Only the first page shows that pages do not pay. A later one may just be the crowd's end.
         if window.start <= created and not window.last_id and synced < WORTH_A_PAGE:
             self._singles_due = SINGLES_AFTER_A_POOR_PAGE
         return synced
@@ -111,7 +111,7 @@ def _sync_page(
 
 
 def _sync_renewal(request: Request, invoice: objects.Invoice, span: Span) -> bool:
-    """Store an invoice's customer, and the invoice if it is paid. Tell if either was news."""
+    """Store an invoice's customer, and the invoice if it is paid. Return if either was new."""
     if not isinstance(invoice.customer, objects.Customer):
         return False
     verdict = apply_copy(request, Copy(invoice.customer, span))
@@ -120,7 +120,7 @@ def _sync_renewal(request: Request, invoice: objects.Invoice, span: Span) -> boo
     subject = InvoiceSubject(request, invoice.id)
     fetched = subject.complete(None, invoice, span)
     request.retry_if(subject.staleness(None, fetched))
-    # It may only create the row, so no newer state can be lost.
+    # The commit can only create the invoice's row, so it overwrites no newer state.
     fetch = Outcome[InvoiceRow | None, FetchedInvoice](None, None, fetched)
     if commit(subject, fetch, confirmed=frozenset()).unconfirmed:
         return False

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 from billhook.bulk.copies import Copy, apply_copy, from_copy
 from billhook.formats.rows import CustomerRow
 from billhook.rules.fences import Span
+from billhook.rules.fresh_customer import FreshCustomer
 from billhook.stripe import objects, translate
 from billhook.sync import events
-from billhook.sync.customer import CustomerSubject, FetchedCustomer
+from billhook.sync.customer import CustomerSubject
 from billhook.sync.invoice import FetchedInvoice
 from billhook.sync.order import FetchedCheckout
 from billhook.sync.request import Request
@@ -17,7 +18,7 @@ from billhook.sync.runner import AnyOutcome, AnySubject, Runner
 
 class CopyingRunner(Runner):
     _subscribes_by_checkout = False
-    """Learned of the account. A new subscriber is then best read by way of their sessions."""
+    """Set once a Checkout has made a subscription. New subscribers are then read by session."""
 
     def run_event(self, request: Request) -> list[AnyOutcome]:
         subject = None if _pays_a_stored_renewal(request) else events.subject_of(request)
@@ -47,10 +48,10 @@ class _CopiedCustomer(CustomerSubject):
 
     copy: Copy | None = None
 
-    def fetch(self, stored: CustomerRow) -> FetchedCustomer:
+    def fetch(self, stored: CustomerRow) -> FreshCustomer:
         copied = from_copy(self, stored, self.copy) if self.copy else None
-        if isinstance(copied, FetchedCustomer):
-            return self.completed(copied)
+        if isinstance(copied, FreshCustomer):
+            return self.with_features_and_invoices(copied)
         return super().fetch(stored)
 
 
@@ -60,7 +61,7 @@ class _NewCustomer(_CopiedCustomer):
 
     subscribes_by_checkout: bool = False
 
-    def fetch(self, stored: CustomerRow) -> FetchedCustomer:
+    def fetch(self, stored: CustomerRow) -> FreshCustomer:
         return _CopiedCustomer.fetch(self if stored.version else self._with_copy(), stored)
 
     def _with_copy(self) -> _CopiedCustomer:

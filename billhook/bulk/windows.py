@@ -12,7 +12,7 @@ WINDOW_SECONDS = 3
 DELIVERY = timedelta(seconds=10)
 """A page covers only the events that arrived before it, so younger windows are left for later."""
 PAGE_TIME = timedelta(seconds=20)
-"""To read and store one page."""
+"""The time that it may take to read and store one page."""
 POLL_SECONDS = 1
 
 
@@ -21,7 +21,8 @@ def take_window(
 ) -> InvoiceWindow | None:
     """Take a page of the window in which an event's invoice was `created`, or of a later one.
 
-    If all are taken, wait while its own is being read: single reads would only race that page.
+    If all are taken, wait while another consumer reads the event's own window. Single reads would
+    only repeat that consumer's work.
     """
     own = created - created % WINDOW_SECONDS
     while (now := clock.now()) + PAGE_TIME <= deadline:

@@ -17,7 +17,7 @@ _PROGRESS = {"open": 0, "uncollectible": 1, "paid": 2, "void": 2}
 
 
 def of(invoice: InvoiceRow) -> Bill:
-    """Return an invoice's facts."""
+    """Return the facts of an invoice that access and credits depend on."""
     one_time = {each.price_id for each in invoice.line_items}
     lines = (
         BillLine(
@@ -69,7 +69,7 @@ def with_invoices(row: BillsRow, invoices: Iterable[InvoiceRow]) -> BillsRow:
 
 
 def _later(known: Bill, read: Bill) -> Bill:
-    """Merge two reads of one invoice. Only its own row knows of failures and disputes."""
+    """Merge two reads of one invoice. Failures and disputes come from its newest stored row."""
     if replace(read, version=known.version) == known:
         return known
     stored = max(read, known, key=lambda each: each.version)

@@ -37,19 +37,19 @@ class Policy(SyncSettings, frozen=True, kw_only=True, dict=True):
 
     @cached_property
     def access_settings(self) -> str:
-        """Stands for the settings that a user's row depends on."""
+        """A digest of the settings that a user's row depends on."""
         plans, add_ons = self.catalog.plans, self.catalog.add_ons
         return short_digest(repr((plans, add_ons, sorted(self.lifetime_prices), self.entitlements)))
 
     @property
     def row_settings(self) -> str:
-        """Stands for all that stored rows depend on, the release's rules included."""
+        """A digest of all that stored rows depend on, including the release's rules."""
         packs = short_digest(msgspec.json.encode(self.catalog.packs, order="sorted").decode())
         return f"{RULES} {self.access_settings}+{packs} {self.user_id_key}"
 
     @property
     def past_sales(self) -> tuple[str, ...]:
-        """Names the sales that count though they may be older than the stack, and must be found."""
+        """The prices whose sales count even if they are older than the stack."""
         dated = (each for each in self.catalog.packs.values() if each.since)
         packs = (f"{price} since {each.since}" for each in dated for price in each.credits)
         return (*self.plans.lifetime_names, *packs)
@@ -57,6 +57,8 @@ class Policy(SyncSettings, frozen=True, kw_only=True, dict=True):
 
 @dataclass(frozen=True, kw_only=True)
 class Context:
+    """The settings, the time and the event, as a rule sees them."""
+
     policy: Policy
     now: datetime
     cause: Cause
@@ -82,12 +84,12 @@ class Context:
 
     @property
     def is_import(self) -> bool:
-        """Whether it stores past sales, and leaves any news of them to their own events."""
+        """Whether the sync imports the past, and leaves any news to Stripe's own events."""
         return self.route is not None and self.route.is_import
 
     @property
     def is_news(self) -> bool:
-        """Whether the event is from billhook's time."""
+        """Whether the event happened at or after `announce_from`."""
         return self.happened_at >= self.policy.announce_from
 
     def says(self, kind: ObjectKind, *news: News) -> bool:

@@ -17,7 +17,7 @@ from billhook.formats.rows import (
     gives_access,
 )
 from billhook.formats.schema import short_digest
-from billhook.models import SubscriptionSummary
+from billhook.models import Subscription, SubscriptionSummary
 from billhook.rules import (
     access,
     bills,
@@ -33,93 +33,53 @@ from billhook.rules import (
 )
 from billhook.rules.access import User
 from billhook.rules.context import Context
-from billhook.rules.fresh_customer import Billed, FreshCustomer, Known
+from billhook.rules.fresh_customer import FreshCustomer, Known
 from billhook.rules.owners import Owner
 from billhook.rules.steps import Write
 
 
 def unseen(customer_id: str) -> CustomerRow:
+    """Return the row that stands for a customer who is not stored yet."""
     return CustomerRow(id=customer_id, version=0, active=False, subscriptions=())
 
 
-def ids_of_bills(known: Known, fresh: FreshCustomer, context: Context) -> set[str]:
-    """Return the subscriptions whose bills a decision needs."""
-    announce_from = context.policy.announce_from
-    unseen = (each for each in fresh.subscriptions if each.id not in known)
-    recent = (each for each in unseen if not subscriptions.is_older(each, announce_from))
-    live = (each for each in (*fresh.subscriptions, *known.values()) if each.live)
-    return {each.id for each in (*live, *recent)}
-
-
-def unverified(known: Known, billed: Billed, fresh: FreshCustomer, context: Context) -> list[str]:
-    """Return the subscriptions that cannot be judged before Stripe has listed their invoices."""
-    unlisted = (each for each in fresh.subscriptions if each.live and each.id not in fresh.invoices)
-    rows = (subscriptions.row_for(each, known.get(each.id)) for each in unlisted)
-    judged = (_judged(each, known, billed, context) for each in rows)
-    return [
-        each.id
-        for each in judged
-        if each.withheld or not _is_paid(fresh.latest_invoice_ids.get(each.id), billed[each.id])
-        if standing.needs_every_invoice(each, known.get(each.id), context.now)
-        or histories.lacks_bills(each, known.get(each.id), billed[each.id], context)
-    ]
-
-
-def _is_paid(invoice_id: str | None, row: BillsRow) -> bool:
-    """Return whether the bills show that this invoice has paid for a period."""
-    return any(e.id == invoice_id and e.is_for_a_period and e.is_kept for e in row.bills)
-
-
-def _judged(
-    row: SubscriptionRow, known: Known, billed: Billed, context: Context
-) -> SubscriptionRow:
-    own = billed[row.id].bills if row.id in billed else ()
-    return standing.judged(row, known.get(row.id), own, context.now)
-
-
 def apply(
-    stored: CustomerRow,
-    known: Known,
-    billed: Billed,
-    users: Mapping[str, User],
-    fresh: FreshCustomer,
-    context: Context,
+    stored: CustomerRow, fresh: FreshCustomer, users: Mapping[str, User], context: Context
 ) -> list[Commit]:
-    """Return the commits that store what was fetched: one, unless that cannot hold it all."""
-    found = subscribers.owners_of(known, fresh, context)
+    """Return the commits that store a fetched customer: one, unless that cannot hold it all."""
+    found = subscribers.owners_of(fresh, context)
     erased = {id: user.erasure for id, user in users.items() if user.erasure}
-    billed = {id: bills.with_invoices(e, fresh.invoices.get(id, ())) for id, e in billed.items()}
-    rows = _rows(known, fresh, found)
-    rows = [e if e.id in fresh.unread_ids else _judged(e, known, billed, context) for e in rows]
-    rows = [erasures.filtered(each, known.get(each.id), erased) for each in rows]
+    rows = _subscription_rows(fresh, found)
+    rows = [each if each.id in fresh.unread_ids else _judged(each, fresh, context) for each in rows]
+    rows = [erasures.filtered(each, fresh.known.get(each.id), erased) for each in rows]
     awaited = [id for id, owner in found.items() if owner and owner.is_awaited]
     awaited += (
         e.id for e in rows if e.id not in awaited and subscribers.may_yet_be_named(e, fresh)
     )
+    first_seen = FirstSeen.among(stored, fresh.known, rows, context)
     customer = _without_erased(_customer_row(stored, fresh, rows, awaited), rows, users, fresh)
+    customer = replace(customer, silent_lapses=first_seen.silent_lapses)
     customer = access.with_plans(customer, context.policy.plans)
 
-    holders = {id: _holding(user.row, stored, customer, known, rows) for id, user in users.items()}
+    holders = {id: _holding(e.row, stored, customer, fresh.known, rows) for id, e in users.items()}
     writes = [
-        _with_bills(write, known, billed, context)
+        _with_bills(write, fresh, context)
         for row in rows
         for write in subscriptions.written(
-            known.get(row.id),
+            fresh.known.get(row.id),
             row,
             holders.get(row.user_id or ""),
             context,
             awaits_user=row.id in awaited,
         )
     ]
-    first_seen = FirstSeen.among(stored, known, rows, context)
-    customer = replace(customer, silent_lapses=first_seen.silent_lapses)
-    settled = [
-        write
-        for id, user in users.items()
-        for write in _settled(user, holders[id], customer.id, rows, writes, first_seen, context)
-    ]
+    user_writes = []
+    for id, user in users.items():
+        holder = _after_writes(holders[id], rows, writes, context)
+        had_access = first_seen.gave_access_to(holder, rows)
+        user_writes += access.settle(user, holder, context, customer.id, had_access=had_access)
 
-    *early, last = steps.commits(stored, customer, [*settled, *writes])
+    *early, last = steps.commits(stored, customer, [*user_writes, *writes])
     assert isinstance(last.subject, CustomerRow)
     payers = {each.user_id for each in customer.subscriptions or stored.subscriptions or rows}
     has_left = first_seen.has_left and not customer.active
@@ -131,6 +91,41 @@ def apply(
         user_id=payers.pop() if len(payers) == 1 else None,
     )
     return [*early, last._replace(changes=(*last.changes, *flip))]
+
+
+def ids_of_bills(fresh: FreshCustomer, context: Context) -> list[str]:
+    """Return the subscriptions whose bills a decision needs."""
+    unseen = (each for each in fresh.subscriptions if each.id not in fresh.known)
+    recent = (e for e in unseen if not subscriptions.is_older(e, context.policy.announce_from))
+    live = (each for each in (*fresh.subscriptions, *fresh.known.values()) if each.live)
+    return sorted({each.id for each in (*live, *recent)})
+
+
+def unverified(fresh: FreshCustomer, context: Context) -> list[str]:
+    """Return the subscriptions that cannot be judged before Stripe has listed their invoices."""
+
+    def needs_invoices(found: Subscription) -> bool:
+        before, billed = fresh.known.get(found.id), fresh.bills[found.id]
+        row = _judged(subscriptions.row_for(found, before), fresh, context)
+        paid_ids = {each.id for each in billed.bills if each.is_for_a_period and each.is_kept}
+        if not row.withheld and fresh.latest_invoice_ids.get(row.id) in paid_ids:
+            return False
+        lacks_bills = histories.lacks_bills(row, before, billed, context)
+        return lacks_bills or standing.needs_every_invoice(row, before, context.now)
+
+    unlisted = (each for each in fresh.subscriptions if each.live and each.id not in fresh.invoices)
+    return [each.id for each in unlisted if needs_invoices(each)]
+
+
+def _bills_of(id: str, fresh: FreshCustomer) -> BillsRow:
+    """Return a subscription's stored bills, with the invoices that Stripe has just listed."""
+    return bills.with_invoices(fresh.bills.get(id, BillsRow(id=id)), fresh.invoices.get(id, ()))
+
+
+def _judged(row: SubscriptionRow, fresh: FreshCustomer, context: Context) -> SubscriptionRow:
+    return standing.judged(
+        row, fresh.known.get(row.id), _bills_of(row.id, fresh).bills, context.now
+    )
 
 
 class FirstSeen(NamedTuple):
@@ -168,6 +163,13 @@ class FirstSeen(NamedTuple):
             has_left=bool(announced or (lost and not stored.synced_at)),
         )
 
+    def gave_access_to(self, user: UserRow, rows: list[SubscriptionRow]) -> bool:
+        """Return whether the app gave this user access before billhook came."""
+        own = [each for each in rows if each.user_id == user.id]
+        has_lost = any(each.id in self.lost for each in own) and not access.derived(user).active
+        # A subscription that stopped before it became this user's says nothing about their past.
+        return has_lost or any(each.active and each.id in self.active for each in own)
+
 
 def _holding(
     user: UserRow,
@@ -187,45 +189,35 @@ def _holding(
     return user
 
 
-def _with_bills(write: Write, known: Known, billed: Billed, context: Context) -> Write:
-    """Also write the bills that a subscription was judged by, which fails if they have changed."""
-    row = write.row
-    if not (isinstance(row, SubscriptionRow) and row.id in billed):
+def _with_bills(write: Write, fresh: FreshCustomer, context: Context) -> Write:
+    """Add the bills that a subscription was judged by, so that the commit fails if they change."""
+    row, announce_from = write.row, context.policy.announce_from
+    if not (isinstance(row, SubscriptionRow) and row.id in fresh.bills):
         return write
-    own = histories.seen(billed[row.id], known.get(row.id), row, context.policy.announce_from)
+    own = histories.seen(_bills_of(row.id, fresh), fresh.known.get(row.id), row, announce_from)
     return write._replace(bills=(replace(own, version=own.version + 1),))
 
 
-def _settled(
-    user: User,
-    holder: UserRow,
-    customer_id: str,
-    rows: list[SubscriptionRow],
-    writes: list[Write],
-    first_seen: FirstSeen,
-    context: Context,
-) -> list[Write]:
-    """Return the write of a user's row that goes with these `writes` of subscriptions."""
-    own = {each.id: each for each in rows if each.user_id == holder.id}
+def _after_writes(
+    user: UserRow, rows: list[SubscriptionRow], writes: list[Write], context: Context
+) -> UserRow:
+    """Return a user's row with the funding and the announcements of these subscriptions' writes."""
+    own = {each.id: each for each in rows if each.user_id == user.id}
     funded: dict[str, Funding | None] = {each.id: None for each in rows if each.id not in own}
     for row in (row for write in writes for row in write.bills if row.id in own):
         funded[row.id] = funding.of(row, own[row.id], context.now)
-    holder = funding.given_to(holder, funded, context.now)
     # News of an ended subscription does not tell the app whether the user has access otherwise.
     live = (each for each in writes if isinstance(each.row, SubscriptionRow) and each.row.live)
-    if any(change.user_id == holder.id for write in live for change in write.changes):
-        holder = replace(holder, announced=True)
-    # An older subscription that has stopped meanwhile says nothing about this user's past.
-    had_access = any(each.active for id, each in own.items() if id in first_seen.active)
-    had_access |= bool(first_seen.lost & own.keys()) and not access.derived(holder).active
-    return access.settle(user, holder, context, customer_id, had_access=had_access)
+    if any(change.user_id == user.id for write in live for change in write.changes):
+        user = replace(user, announced=True)
+    return funding.given_to(user, funded, context.now)
 
 
-def _rows(
-    known: Known, fresh: FreshCustomer, found: Mapping[str, Owner | None]
+def _subscription_rows(
+    fresh: FreshCustomer, found: Mapping[str, Owner | None]
 ) -> list[SubscriptionRow]:
     """Return each subscription's row as it should be, still with its stored version."""
-    rows = []
+    rows, known = [], fresh.known
     for each in fresh.subscriptions:
         before, owner = known.get(each.id), found[each.id]
         # The sessions have been searched, so every subscription has an answer.
@@ -274,7 +266,7 @@ def _customer_row(
 def _without_erased(
     row: CustomerRow, rows: list[SubscriptionRow], users: Mapping[str, User], fresh: FreshCustomer
 ) -> CustomerRow:
-    """Take out each erased user, unless they have used the customer since."""
+    """Remove each erased user from the row, unless they have used the customer since."""
     link, paying = row.link, {each.user_id for each in rows}
     for id, user in users.items():
         used_at = max(

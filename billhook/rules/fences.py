@@ -1,4 +1,4 @@
-"""What the time of a fetch proves: that it saw an event."""
+"""Comparing the time of a fetch with times from other workers, whose clocks may differ."""
 
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -14,5 +14,5 @@ class Span(NamedTuple):
 
 
 def covers(fetched_at: datetime | None, since: datetime) -> bool:
-    """Return whether a fetch that began then must have seen what another worker knew `since`."""
+    """Return whether a fetch began so long after `since` that it saw all that happened by then."""
     return fetched_at is not None and fetched_at > since + CLOCK_SKEW

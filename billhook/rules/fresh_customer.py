@@ -5,34 +5,33 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from billhook.formats.bills import BillsRow
-from billhook.formats.rows import (
-    LONG_AGO,
-    InvoiceRow,
-    SubscriptionRow,
-)
+from billhook.formats.rows import LONG_AGO, InvoiceRow, SubscriptionRow
 from billhook.models import Subscription
 from billhook.rules.fences import Span
 from billhook.rules.owners import Evidence
 
 Known = Mapping[str, SubscriptionRow]
-"""The stored rows of the fetched subscriptions."""
-Billed = Mapping[str, BillsRow]
-"""The bills of those that are live, or whose end is news."""
 
 
 @dataclass(frozen=True)
 class FreshCustomer:
-    """The customer as Stripe has it. Each subscription's `user_id` is from its own metadata."""
+    """A customer as Stripe has it now, with what is stored of its subscriptions."""
 
     subscriptions: list[Subscription]
+    """The `user_id` of each is the one in its own metadata."""
     evidence: Evidence
     span: Span
+    known: Known = field(default_factory=dict)
+    """The stored rows of the subscriptions."""
+    bills: Mapping[str, BillsRow] = field(default_factory=dict)
+    """The stored bills of the subscriptions that are live, or whose end is news."""
     created_at: datetime = LONG_AGO
     deleted: bool = False
     metadata_checksum: int | None = None
     features: tuple[str, ...] | None = None
     """None unless the `entitlements` setting is on."""
     live_only: bool = False
+    """The read left out the subscriptions that have ended."""
     unread_ids: tuple[str, ...] = ()
     """Subscriptions that could not be decoded, and stay as they are stored."""
     deleted_ids: tuple[str, ...] = ()
@@ -41,9 +40,9 @@ class FreshCustomer:
     """False once the sync has waited long enough for an open Checkout."""
     retries: int = 0
     latest_invoice_ids: Mapping[str, str | None] = field(default_factory=dict)
-    """Each subscription's newest invoice. Once that is known to be paid, no other can matter."""
+    """Each subscription's newest invoice. If that one is paid, the older ones cannot matter."""
     invoices: Mapping[str, list[InvoiceRow]] = field(default_factory=dict)
-    """Stripe's list of them, for each subscription that needs it."""
+    """The invoices that Stripe lists, for each subscription that cannot be judged without them."""
 
     @property
     def ids(self) -> list[str]:

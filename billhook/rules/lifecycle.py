@@ -14,7 +14,9 @@ from billhook.rules.standing import ARREARS_STATUSES
 KEPT_ENDINGS = 20
 
 
-class LifecycleNews(NamedTuple):
+class News(NamedTuple):
+    """A change to announce. `fact` tells it from the subscription's others of the same type."""
+
     type: str
     fact: str
     fields: Mapping[str, Any] = {}
@@ -36,32 +38,32 @@ def news(
     row: SubscriptionRow,
     announced: AnnouncedChanges,
     context: Context,
-) -> tuple[AnnouncedChanges, list[LifecycleNews]]:
-    """Return what has been announced once this row's news is, and that news."""
-    found = list(_since(before, row)) if before and before.live and announced.started else []
+) -> tuple[AnnouncedChanges, list[News]]:
+    """Return `announced` with this row's news added, and that news."""
+    found = [*_differences(before, row)] if before and before.live and announced.started else []
     if has_just_ended(before, row, context):
-        found.append(LifecycleNews("subscription.ended", ONLY_ONCE))
+        found.append(News("subscription.ended", ONLY_ONCE))
     knew_its_end = announced.started and _knew_its_end(before, row, context)
     if row.active and not announced.started:
         announced = replace(announced, started=True)
-        found.append(LifecycleNews("subscription.started", ONLY_ONCE))
+        found.append(News("subscription.started", ONLY_ONCE))
     if announced.started and row.live and row.ends_at and not knew_its_end:
         fact = fact_of(row.ends_at)
         if row.ends_at in announced.endings or len(announced.endings) >= KEPT_ENDINGS:
-            # The first notice of a date has that date's id, so another needs an id of its own.
+            # The first notice of this date took its id from the date, so this one needs another.
             fact += f" {row.version + 1}"
         else:
             announced = replace(announced, endings=(*announced.endings, row.ends_at))
-        found.append(LifecycleNews("subscription.ending", fact))
+        found.append(News("subscription.ending", fact))
     if (renews_at := _announced_renewal(row, context)) and renews_at != announced.renews_at:
         announced = replace(announced, renews_at=renews_at)
         fields = {"renews_at": renews_at}
-        found.append(LifecycleNews("subscription.renewing", fact_of(renews_at), fields))
+        found.append(News("subscription.renewing", fact_of(renews_at), fields))
     return announced, found
 
 
 def has_just_ended(before: SubscriptionRow | None, row: SubscriptionRow, context: Context) -> bool:
-    """Return whether it is canceled and that is news, even if it was never seen running."""
+    """Return whether a subscription's cancellation is news, even if it was never seen running."""
     if row.status != "canceled":
         return False
     if before:
@@ -86,19 +88,20 @@ def fact_of(at: datetime) -> str:
     return str(int(at.timestamp()))
 
 
-def _since(before: SubscriptionRow, row: SubscriptionRow) -> Iterator[LifecycleNews]:
+def _differences(before: SubscriptionRow, row: SubscriptionRow) -> Iterator[News]:
+    """Yield a change of plan or seats, and a recovery from arrears."""
     version = str(before.version + 1)
     if _plan(before) != _plan(row):
         both = {"before": before.summary(), "after": row.summary()}
-        yield LifecycleNews("subscription.plan_changed", version, both)
+        yield News("subscription.plan_changed", version, both)
     was_behind = before.status in ARREARS_STATUSES or before.in_arrears_since
     is_paid_up = row.active and not (row.in_arrears_since or row.collection_paused)
     if was_behind and row.status == "active" and is_paid_up:
-        yield LifecycleNews("subscription.recovered", version)
+        yield News("subscription.recovered", version)
 
 
 def _knew_its_end(before: SubscriptionRow | None, row: SubscriptionRow, context: Context) -> bool:
-    """At the first sight of an older subscription, only its own event makes a planned end news."""
+    """Return whether the planned end is no news. Without a stored row, only an event tells."""
     if before:
         return before.ends_at == row.ends_at
     return not context.is_about(row.id, "updated")
@@ -109,7 +112,7 @@ def _plan(subscription: SubscriptionSummary) -> set[tuple[str, int | None]]:
 
 
 def _announced_renewal(row: SubscriptionRow, context: Context) -> datetime | None:
-    """Return when it renews, if the event is a notice of that and it is still set to."""
+    """Return the renewal's date, if the event announces a renewal that is still to come."""
     periods = [
         (each.current_period_end, each.current_period_start)
         for each in row.items
@@ -122,7 +125,7 @@ def _announced_renewal(row: SubscriptionRow, context: Context) -> datetime | Non
     renews_at, began_at = min(periods)
     if row.collection_paused or (row.ends_at and row.ends_at <= renews_at):
         return None
-    # A notice that comes after its renewal is none for the next one.
+    # A notice that arrives after its renewal must not be taken for the next renewal's.
     if context.claim and context.claim.renews_at:
         return renews_at if context.claim.renews_at > began_at.timestamp() else None
     return None if context.happened_at < began_at <= context.now else renews_at

@@ -1,6 +1,7 @@
-"""Whose a subscription, order or invoice is.
+"""Which user a subscription, order or invoice belongs to.
 
-The first of these that exists: its metadata, its customer's, its own Checkout, the customer's link.
+The first of these to name a user decides: its own metadata, its customer's metadata, its own
+Checkout, and the customer's link, which is the user of the customer's first Checkout.
 """
 
 from dataclasses import dataclass
@@ -29,14 +30,14 @@ class Bought(NamedTuple):
     was_searched: bool = False
     """An earlier search of the sessions found all that there is."""
     may_wait: bool = False
-    """It may yet turn out to come from a Checkout that reads as open."""
+    """It may still turn out to come from a Checkout that Stripe shows as open."""
 
 
 class Owner(NamedTuple):
     user_id: str | None
     checkout_user_id: str | None = None
     is_awaited: bool = False
-    """It has no user until an open Checkout has finished, since the link's may be the wrong one."""
+    """The user is unknown until an open Checkout ends, which may name another than the link."""
     is_from_link: bool = False
 
 
@@ -48,13 +49,13 @@ class Evidence:
     stored_link: Link | None
     checkouts: tuple[Checkout, ...] = ()
     searched: bool = False
-    """`checkouts` come from a search of the customer's sessions, so what they lack is not there."""
+    """The customer's sessions were searched, so a Checkout that is not listed does not exist."""
     may_link: bool = True
-    """False if `checkouts` are a chance few, of which none should become the link for good."""
+    """False if `checkouts` are only some of the sessions, so that none may become the link."""
 
     @property
     def link(self) -> Link | None:
-        """The customer's link. A buyer can set a reference, so nothing displaces a stored one."""
+        """The customer's link. A stored one stays, since any buyer can name a user at Checkout."""
         if self.stored_link or not self.may_link:
             return self.stored_link
         # Stripe lists newest first, which also breaks a tie within one second.
@@ -68,7 +69,7 @@ class Evidence:
         )
 
     def candidates(self, bought: Bought) -> set[str]:
-        """Return the users of the open sessions that may have made it.
+        """Return the users of the open sessions that may have made this subscription.
 
         Stripe makes a subscription a moment before its session shows it.
         """
@@ -82,7 +83,7 @@ class Evidence:
 
 
 def owner(bought: Bought, evidence: Evidence) -> Owner | None:
-    """Return whose something is, or None if the customer's sessions must be read first."""
+    """Return a purchase's owner, or None if the customer's sessions must be read first."""
     if named := bought.metadata_user_id or evidence.metadata_user_id:
         return Owner(named, bought.checkout_user_id)
     own, link = evidence.checkout_of(bought.id), evidence.link

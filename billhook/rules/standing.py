@@ -120,7 +120,7 @@ def _split_at_last_paid_period(bills: Sequence[Bill]) -> tuple[Bill | None, list
 
 
 def _is_owed(bill: Bill, row: SubscriptionRow, before: SubscriptionRow | None) -> bool:
-    """Return whether the merchant wants an unpaid bill paid. Paused collection is free service."""
+    """Return whether a bill is still owed. Nothing is owed for a time of paused collection."""
     resumed_at = row.collection_resumed_at
     is_free = row.collection_paused or (resumed_at is not None and bill.created_at < resumed_at)
     # A payment that waits for its payer to confirm it counts as no attempt.
@@ -132,7 +132,7 @@ def _is_owed(bill: Bill, row: SubscriptionRow, before: SubscriptionRow | None) -
 
 
 def _is_failed_first_payment(bill: Bill, row: SubscriptionRow) -> bool:
-    """Stripe voids a first invoice whose debit bounces, and leaves the subscription active."""
+    """Return whether the first payment bounced. Stripe can leave the subscription active then."""
     is_given_up = bill.status in ("void", "uncollectible")
     is_retried = bill.status == "open" and row.status == "past_due"
     return bill.is_first and bill.due_at is None and (is_given_up or is_retried)
@@ -170,9 +170,10 @@ def _is_long_unpaid(before: SubscriptionRow | None, owed: Sequence[Bill], now: d
 def _in_arrears_since(
     row: SubscriptionRow, before: SubscriptionRow | None, owed: Sequence[Bill], now: datetime
 ) -> datetime | None:
-    """A write-off does not end arrears, and an open invoice may be about to show one.
+    """Return when the subscription fell behind, or None if it is not behind.
 
-    Stripe's status goes by the newest invoice, so it hides an older one that is overdue.
+    Stripe's status does not tell. It is active again after a write-off, whose event may still be
+    on its way, and it goes by the newest invoice, which hides an older one that is overdue.
     """
     was_behind = before is not None and before.in_arrears_since is not None
 
@@ -193,11 +194,11 @@ def _first_due(owed: Sequence[Bill]) -> datetime | None:
 def _with_grant(
     row: SubscriptionRow, before: SubscriptionRow | None, last_paid: Bill | None
 ) -> SubscriptionRow:
-    """Fill in a grant's terms. The portal can change its end and seats, so the first stand."""
+    """Fill in a grant's terms as they were given, since the portal can change its end and seats."""
     free = row.metadata.get(notes.GRANT)
     if not free:
         return row if row.erased else replace(row, granted=False)
-    days, quantity = (_whole(row, name) for name in (notes.GRANT_DAYS, notes.GRANT_QUANTITY))
+    days, quantity = (_noted_number(row, e) for e in (notes.GRANT_DAYS, notes.GRANT_QUANTITY))
     noted_end = (row.started_at or row.created_at) + timedelta(days=days) if days else None
     ends = (noted_end, row.trial_end, before.grant_ends_at if before else None)
     seats = quantity or (before.granted_quantity if before else None)
@@ -232,8 +233,8 @@ def _withholds_an_item(row: SubscriptionRow) -> bool:
     return any(each.withheld for each in row.items)
 
 
-def _whole(row: SubscriptionRow, name: str) -> int | None:
-    """Anybody can edit metadata in Stripe's Dashboard."""
+def _noted_number(row: SubscriptionRow, name: str) -> int | None:
+    """Return a number from the metadata, or None if an edit in the Dashboard has garbled it."""
     text = row.metadata.get(name, "").strip()
     return int(text) if text.isascii() and text.isdigit() and len(text) < 7 else None
 

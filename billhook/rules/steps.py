@@ -10,12 +10,14 @@ from billhook.formats.bills import BillsRow
 from billhook.formats.rows import Commit, CustomerRow, SubjectRow, SubscriptionRow, UserRow
 
 STEP_ACTIONS = 96
-"""A transaction holds 100. The customer and its change take two."""
+"""A transaction holds 100 actions. The customer's row and its change take two."""
 STEP_BYTES = 2_800_000
-"""It also holds 4 MB, of which those two can take over half a megabyte."""
+"""A transaction holds 4 MB. The customer's row and change can take over half a megabyte."""
 
 
 class Write(NamedTuple):
+    """A row to store or remove, with the changes and bills that must be in its transaction."""
+
     row: UserRow | SubscriptionRow
     changes: tuple[Change, ...] = ()
     removes: bool = False
@@ -23,13 +25,13 @@ class Write(NamedTuple):
 
 
 def commits(stored: CustomerRow, settled: CustomerRow, writes: list[Write]) -> list[Commit]:
-    """Return the early steps, if there must be any, and the last one, which stores `settled`."""
+    """Split the writes into as few commits as will hold them. The last one stores `settled`."""
     # Grants before revokes, so that nobody is without access between two steps.
     *early, last = _split(sorted(writes, key=lambda write: not write.row.active))
     steps = []
     for step in early:
         touched = (write.row.id for write in step if isinstance(write.row, UserRow))
-        # The links go in first: a sync that took over without them would take the access back.
+        # The customer's user is stored at once, or a sync that took over would undo the grants.
         stored = replace(
             stored,
             version=stored.version + 1,
@@ -45,7 +47,7 @@ def _split(writes: list[Write]) -> list[list[Write]]:
     steps: list[list[Write]] = [[]]
     actions = size = 0
     for write in writes:
-        # A user's row can bring an action on their erasure's.
+        # Writing a user's row can take a second action, which checks for their erasure.
         more_actions = 1 + isinstance(write.row, UserRow) + len(write.changes + write.bills)
         more_size = len(msgspec.json.encode(write))
         if steps[-1] and (actions + more_actions > STEP_ACTIONS or size + more_size > STEP_BYTES):

@@ -5,19 +5,19 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from billhook.changes import Change, LifecycleChange, SubscriptionChange, TrialChange
+from billhook.changes import CHANGE_TYPES, Change, SubscriptionChange
 from billhook.formats import revisions
 from billhook.formats.rows import LONG_AGO, CustomerRow, SubscriptionRow, UserRow, recast
 from billhook.models import Item, Purchase, Subscription, SubscriptionSummary
 from billhook.plans import Plans
 from billhook.rules import access, lifecycle
 from billhook.rules.context import Context
-from billhook.rules.lifecycle import LifecycleNews
+from billhook.rules.lifecycle import News
 from billhook.rules.steps import Write
 
 TRIAL_NOTICE = timedelta(days=3, hours=1)
 """Stripe announces a trial's end three days ahead."""
-END_NOTICES = ("subscription.ending", "subscription.ended")
+END_NOTICES = ("subscription.trial_ending", "subscription.ending", "subscription.ended")
 COMPARED_FIELDS = (*SubscriptionSummary.__struct_fields__, "metadata")
 NOT_FROM_STRIPE = (
     *("story", "standing_told", "trial_notice_for", "in_arrears_since", "collection_resumed_at"),
@@ -43,7 +43,7 @@ def row_for(found: Subscription, before: SubscriptionRow | None, **fields: Any) 
 def given_to(
     user: UserRow, customer: CustomerRow, own: list[SubscriptionRow], *, had_customer: bool
 ) -> UserRow:
-    """Return a user's row with their `own` subscriptions at a customer in place of the earlier."""
+    """Return a user's row in which `own` replaces their subscriptions with this customer."""
     elsewhere = [each for each in user.subscriptions if each.customer_id != customer.id]
     live = access.in_order([*elsewhere, *(each.summary() for each in own if each.live)])
     user = replace(user, subscriptions=live)
@@ -59,7 +59,7 @@ def given_to(
 
 
 def changed_fields(before: SubscriptionRow | None, after: SubscriptionRow) -> tuple[str, ...]:
-    """Return the public fields that differ, leaving out those that `before` predates."""
+    """Return the public fields that differ, except those that are newer than the stored row."""
     if before is None:
         return COMPARED_FIELDS
     if before.revision < revisions.REVISION:
@@ -69,7 +69,7 @@ def changed_fields(before: SubscriptionRow | None, after: SubscriptionRow) -> tu
 
 
 def _with_keys_of(after: SubscriptionRow, before: SubscriptionRow) -> SubscriptionRow:
-    """An earlier release could not find a lookup key that had moved, so finding it is no change."""
+    """Fill in the lookup keys that an earlier release could not find, since that is no change."""
     keys = {each.price_id: each.lookup_key for each in after.items}
     items = (replace(e, lookup_key=e.lookup_key or keys.get(e.price_id)) for e in before.items)
     return replace(before, items=tuple(items))
@@ -81,12 +81,12 @@ def _without_amounts(row: SubscriptionRow) -> SubscriptionRow:
 
 
 def is_older(subscription: Subscription, announce_from: datetime) -> bool:
-    """Return whether it predates billhook. A test clock's dates say nothing about that."""
+    """Return whether a subscription predates billhook. A test clock's dates do not tell."""
     return subscription.created_at < announce_from and not subscription.test_clock_id
 
 
 def _is_spare_grant(row: SubscriptionRow, user: UserRow, plans: Plans) -> bool:
-    """Return whether it is a grant of what its user also pays for, and so will keep."""
+    """Return whether the subscription is a grant of plans that its user also pays for."""
     if not row.granted:
         return False
     bought = (item for each in user.subscriptions if not each.granted for item in each.held_items)
@@ -96,7 +96,7 @@ def _is_spare_grant(row: SubscriptionRow, user: UserRow, plans: Plans) -> bool:
 
 
 def is_due_to_renew(subscription: Subscription, at: datetime) -> bool:
-    """Return whether it gives access and has come to the end of a period."""
+    """Return whether a subscription gives access and has come to the end of a period."""
     ends = (each.current_period_end for each in subscription.items if each.current_period_end)
     return subscription.active and any(end <= at for end in ends)
 
@@ -114,60 +114,40 @@ def written(
     `user` holds all of that user's subscriptions as they now are. While a subscription
     `awaits_user`, its start is not announced.
     """
-    user_is_announced = user is not None and user.announced
-    is_spare = user is not None and _is_spare_grant(row, user, context.policy.plans)
-    announced = lifecycle.already_announced(
-        before, row, is_older(row, context.policy.announce_from)
-    )
-    news: list[LifecycleNews] = []
+    announce_from, news = context.policy.announce_from, list[News]()
+    announced = lifecycle.already_announced(before, row, is_older(row, announce_from))
     if announced.started or not (awaits_user and row.live):
         announced, news = lifecycle.news(before, row, announced, context)
-    news = [each for each in news if not (is_spare and each.type in END_NOTICES)]
-    row = replace(row, story=announced)
-    gives_notice = _trial_notice_is_due(row, context)
-    if gives_notice:
+    row, news = replace(row, story=announced), [] if row.erased else news
+    if row.trial_end and _trial_notice_is_due(row, row.trial_end, context):
+        news.insert(0, News("subscription.trial_ending", lifecycle.fact_of(row.trial_end)))
         row = replace(row, trial_notice_for=row.trial_end)
     if before and row == replace(before, synced_at=row.synced_at):
         return []
-    row = replace(row, version=row.version + 1)
-    about: dict[str, Any] = {
-        "subject": f"subscription:{row.id}",
-        "version": row.version,
-        "customer_id": row.customer_id,
-        "user_id": row.user_id,
-    }
-    changes: list[Change] = []
-    changed = changed_fields(before, row)
-    if changed and not _is_silent(before, row, changed, context, user_is_announced):
+    row, changed = replace(row, version=row.version + 1), changed_fields(before, row)
+    if changed and not _is_silent(before, row, changed, user, context):
         row = replace(row, standing_told=True)
-        changes.append(
-            context.change(
-                SubscriptionChange,
-                "subscription.changed",
-                fact=str(row.version),
-                before=before.summary() if before else None,
-                after=row.summary(),
-                changed=changed,
-                **about,
-            )
-        )
-    if gives_notice and row.trial_end and not is_spare:
-        changes.append(
-            context.change(
-                TrialChange,
-                "subscription.trial_ending",
-                fact=lifecycle.fact_of(row.trial_end),
-                subscription=row.summary(),
-                **about,
-            )
-        )
-    changes += (
-        context.change(
-            LifecycleChange, type, fact=fact, subscription=row.summary(), **about, **more
-        )
-        for type, fact, more in (() if row.erased else news)
+        fields = {"before": before and before.summary(), "after": row.summary(), "changed": changed}
+        news.insert(0, News("subscription.changed", str(row.version), fields))
+    if user and _is_spare_grant(row, user, context.policy.plans):
+        news = [each for each in news if each.type not in END_NOTICES]
+    return [Write(row, tuple(_change(each, row, context) for each in news))]
+
+
+def _change(news: News, row: SubscriptionRow, context: Context) -> Change:
+    kind = CHANGE_TYPES[news.type]
+    summary = {} if kind is SubscriptionChange else {"subscription": row.summary()}
+    return context.change(
+        kind,
+        news.type,
+        subject=f"subscription:{row.id}",
+        fact=news.fact,
+        version=row.version,
+        customer_id=row.customer_id,
+        user_id=row.user_id,
+        **summary,
+        **news.fields,
     )
-    return [Write(row, tuple(changes))]
 
 
 def _keeping_known(item: Item, known: Item | None) -> Item:
@@ -188,9 +168,10 @@ def _is_silent(
     before: SubscriptionRow | None,
     row: SubscriptionRow,
     changed: tuple[str, ...],
+    user: UserRow | None,
     context: Context,
-    user_is_announced: bool,
 ) -> bool:
+    """Return whether a difference is stored without a `subscription.changed`."""
     if row.erased or (before and before.presumed and "status" not in changed):
         return True
     if context.is_import and not row.standing_told and set(changed) <= set(NOT_FROM_STRIPE):
@@ -199,24 +180,20 @@ def _is_silent(
     only_found_its_user = before is not None and not before.user_id and changed == ("user_id",)
     if only_found_its_user and not row.live:
         return True
-    is_from_before = is_older(row, context.policy.announce_from) and not (
-        user_is_announced and row.live
-    )
+    is_followed = user is not None and user.announced and row.live
+    is_from_before = is_older(row, context.policy.announce_from) and not is_followed
     return is_from_before and (before is None or only_found_its_user)
 
 
-def _trial_notice_is_due(row: SubscriptionRow, context: Context) -> bool:
+def _trial_notice_is_due(row: SubscriptionRow, trial_end: datetime, context: Context) -> bool:
     """Return whether the event announces this trial's end, which can be moved or cut short."""
-    if not (context.is_about(row.id, "trial_ending") and row.status == "trialing"):
+    is_notice = context.is_about(row.id, "trial_ending") and row.status == "trialing"
+    if not is_notice or trial_end == row.trial_notice_for:
         return False
-    if row.trial_end in (None, row.trial_notice_for):
-        return False
-    assert row.trial_end
-    claim = context.claim
-    if claim and claim.trial_end:
-        return row.trial_end.timestamp() <= claim.trial_end
+    if context.claim and context.claim.trial_end:
+        return trial_end.timestamp() <= context.claim.trial_end
     # A thin event does not say which end it means, so it may be from before an extension.
-    is_far_off = row.trial_end > context.now + TRIAL_NOTICE and not row.test_clock_id
+    is_far_off = trial_end > context.now + TRIAL_NOTICE and not row.test_clock_id
     return not (row.trial_extended and is_far_off)
 
 

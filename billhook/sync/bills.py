@@ -1,6 +1,6 @@
 """Reading a subscription's bills, and adding a stored invoice to them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -12,25 +12,24 @@ from billhook.sync.request import Request
 
 
 def load(request: Request, subscription_ids: Iterable[str]) -> dict[str, BillsRow]:
-    """Return the bills of each of these subscriptions, which may be none."""
+    """Return the bills of each of these subscriptions, as an empty row if it has none."""
     ids = list(subscription_ids)
     stored = request.store.get_many(BillsRow, request.account, ids)
     return {id: stored.get(id, BillsRow(id=id)) for id in ids}
 
 
 def with_bill(request: Request, commit: Commit) -> Commit:
-    """Add to an invoice's commit what it changes of its subscription's bills."""
+    """Add the subscription's bills to an invoice's commit, if the invoice changes them."""
     invoice = commit.subject
     assert isinstance(invoice, InvoiceRow)
-    stored = load(request, filter(None, [invoice.subscription_id]))
-    for row in _changed(stored.values(), [invoice]):
+    for row in _changed(request, filter(None, [invoice.subscription_id]), [invoice]):
         commit = _with_bills(request, commit, row)
     return commit
 
 
 def _with_bills(request: Request, commit: Commit, row: BillsRow) -> Commit:
     """Add a subscription's bills to a commit, and what they pay for to its user's row."""
-    # Read after the bills, whose version shows that it has not been written since.
+    # The subscription is read after its bills, so the bills' version fences both.
     subscription, now = request.stored(SubscriptionRow, row.id), request.clock.now()
     if subscription and not row.history:
         row = histories.seen(row, subscription, subscription, request.policy.announce_from)
@@ -49,11 +48,11 @@ def _with_bills(request: Request, commit: Commit, row: BillsRow) -> Commit:
 
 
 def add_stored(request: Request, invoices: list[InvoiceRow]) -> list[str]:
-    """Give live subscriptions any of these bills that they lack. Return `outdated_customers`."""
+    """Add stored invoices to their live subscriptions' bills. Return the customers to sync."""
     live = _live_subscriptions(request, invoices)
 
     def add() -> None:
-        for row in _changed(load(request, live).values(), invoices):
+        for row in _changed(request, live, invoices):
             request.commit(_with_bills(request, Commit(), row))
 
     request.retrying(add)
@@ -74,14 +73,14 @@ def _live_subscriptions(request: Request, invoices: list[InvoiceRow]) -> dict[st
     return {id: row for id, row in rows.items() if row.live}
 
 
-def _changed(stored: Iterable[BillsRow], invoices: list[InvoiceRow]) -> tuple[BillsRow, ...]:
-    """Return the rows to write, so that each subscription has the bills of its `invoices`."""
-    changed = []
-    for before in stored:
-        row = bills.with_invoices(before, (e for e in invoices if e.subscription_id == before.id))
+def _changed(
+    request: Request, ids: Iterable[str], invoices: list[InvoiceRow]
+) -> Iterator[BillsRow]:
+    """Yield the rows to write, so that these subscriptions have the bills of their `invoices`."""
+    for id, before in load(request, ids).items():
+        row = bills.with_invoices(before, (e for e in invoices if e.subscription_id == id))
         if row != before:
-            changed.append(replace(row, version=row.version + 1))
-    return tuple(changed)
+            yield replace(row, version=row.version + 1)
 
 
 def listed_invoices(request: Request, subscription_id: str) -> list[InvoiceRow]:

@@ -1,8 +1,7 @@
-"""A customer with all its subscriptions at once, so that "create B, cancel A" is no gap."""
+"""Syncing a customer with all its subscriptions, so that replacing one leaves no gap in access."""
 
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from typing import NamedTuple
 
 from msgspec import structs
 
@@ -13,7 +12,7 @@ from billhook.formats.rows import Commit, CustomerRow, SubscriptionRow
 from billhook.models import Subscription
 from billhook.rules import customers, staleness, subscribers
 from billhook.rules.fences import Span
-from billhook.rules.fresh_customer import Billed, FreshCustomer, Known
+from billhook.rules.fresh_customer import FreshCustomer
 from billhook.rules.owners import Evidence
 from billhook.rules.staleness import RetryLater
 from billhook.store import upgrade
@@ -25,24 +24,17 @@ from billhook.sync.owners import search_checkouts, user_outranking_link
 from billhook.sync.sequence import Outcome, Subject
 
 MOST_INVOICE_LISTS = 50
-"""For one sync, which would time out. Further subscriptions go by their stored bills."""
-
-
-class FetchedCustomer(NamedTuple):
-    """The customer as Stripe has it, with its subscriptions' stored rows and bills."""
-
-    fresh: FreshCustomer
-    known: Known
-    billed: Billed
+"""More lists would make one sync time out. Further subscriptions go by their stored bills."""
 
 
 @dataclass(frozen=True)
-class CustomerSubject(Subject[CustomerRow, FetchedCustomer]):
+class CustomerSubject(Subject[CustomerRow, FreshCustomer]):
     subscription_id: str | None = None
-    """It must be among those that are fetched."""
+    """The subscription that the event names, which the fetch must include."""
     checkouts: tuple[Checkout, ...] = ()
     """Sessions of the customer that have just been read."""
     coverable: bool = True
+    """False if the customer must be fetched, however recent its row is."""
 
     def read(self) -> CustomerRow:
         return self.request.stored(CustomerRow, self.id) or customers.unseen(self.id)
@@ -68,49 +60,53 @@ class CustomerSubject(Subject[CustomerRow, FetchedCustomer]):
             return False
         return not staleness.of_customer(known, {}, request.context(), deleted=stored.deleted)
 
-    def fetch(self, stored: CustomerRow) -> FetchedCustomer:
+    def fetch(self, stored: CustomerRow) -> FreshCustomer:
         stripe, clock = self.request.stripe, self.request.clock
         began_at, key = clock.now(), self.request.policy.user_id_key
         holdings = read_holdings(stripe, self.id, self.expected_ids(stored))
         is_known = stored.is_settled and not stored.live_only and stored.default_user_id
         named = translate.user_named_by(holdings.customer, key=key)
-        # What ended long ago is read once, and again when it may go to another user.
+        # Subscriptions that ended long ago are read once, and again when their user may change.
         if not is_known or stored.metadata_user_id != named:
             holdings = with_history(stripe, holdings)
         for id, reason in holdings.skipped:
             if id == self.subscription_id:
                 raise StripeUndecodable(f"The subscription {id} is an odd object: {reason}.")
-        fetched = self.with_rows(self.translate(stored, holdings, Span(began_at, clock.now())))
-        return self.completed(self._with_sessions(fetched))
+        fresh = self.translate(stored, holdings, Span(began_at, clock.now()))
+        return self.with_features_and_invoices(self._with_sessions(self.with_stored_rows(fresh)))
 
-    def staleness(self, stored: CustomerRow, fetched: FetchedCustomer) -> RetryLater | None:
-        (fresh, known, _), context = fetched, self.request.context()
+    def staleness(self, stored: CustomerRow, fresh: FreshCustomer) -> RetryLater | None:
+        context, known = self.request.context(), fresh.known
         retry = staleness.of_customer(fresh.subscriptions, known, context, deleted=fresh.deleted)
-        if not retry and subscribers.trial_awaits_user(known, fresh, context):
+        if not retry and subscribers.trial_awaits_user(fresh, context):
             return RetryLater(f"{context.object_id} may be from a Checkout that is not listed yet.")
         return retry
 
-    def decide(self, stored: CustomerRow, fetched: FetchedCustomer) -> list[Commit]:
-        (fresh, known, billed), context = fetched, self.request.context()
-        if self._unverified(fetched):
+    def decide(self, stored: CustomerRow, fresh: FreshCustomer) -> list[Commit]:
+        request, context = self.request, self.request.context()
+        if self._unverified(fresh):
             raise Contention("A subscription's invoices have to be read first.")
-        named = users.load(self.request, subscribers.users_named(stored, known, fresh, context))
-        commits = customers.apply(stored, known, billed, named, fresh, context)
-        # Only here are the erasures known: they come with the users, and can overtake a commit.
-        self.request.retry_if(staleness.of_erased(commits, known, named, fresh.span.began_at))
+        named = users.load(request, subscribers.users_named(stored, fresh, context))
+        commits = customers.apply(stored, fresh, named, context)
+        # Erasures are loaded with the users, so `staleness` is too early to check for them.
+        request.retry_if(staleness.of_erased(commits, fresh.known, named, fresh.span.began_at))
         return commits
 
-    def with_rows_read_again(self, fetched: FetchedCustomer) -> FetchedCustomer:
-        return self.with_rows(fetched.fresh)
+    def with_stored_rows(self, fresh: FreshCustomer) -> FreshCustomer:
+        request, link = self.request, fresh.evidence.stored_link
+        rows = request.store.get_many(SubscriptionRow, request.account, fresh.ids)
+        fresh = replace(fresh, known={id: upgrade.with_link(row, link) for id, row in rows.items()})
+        billed_ids = customers.ids_of_bills(fresh, request.context())
+        return replace(fresh, bills=bills.load(request, billed_ids))
 
-    def pass_on(self, outcome: Outcome[CustomerRow, FetchedCustomer]) -> list[Commit]:
-        """Give the customer's sales their user. The event comes back if its news is missing."""
+    def pass_on(self, outcome: Outcome[CustomerRow, FreshCustomer]) -> list[Commit]:
+        """Give the customer's sales their user, and retry an event that the rows do not show."""
         request, customer, context = self.request, outcome.row, self.request.context()
         row = request.stored(SubscriptionRow, self.subscription_id)
         named = customer
         if outcome.fetched and customer.erased:
             # The row leaves an erased user out, but their sales must still become anonymous.
-            evidence = outcome.fetched.fresh.evidence
+            evidence = outcome.fetched.evidence
             named = structs.replace(
                 customer, metadata_user_id=evidence.metadata_user_id, link=evidence.link
             )
@@ -121,9 +117,10 @@ class CustomerSubject(Subject[CustomerRow, FetchedCustomer]):
             request.retry_if(staleness.of_news(customer, own, context, after_copy=was_partial))
         return commits
 
-    # The steps of a fetch.
+    # The steps of a fetch, which `bulk/` also applies to a copy.
 
     def expected_ids(self, stored: CustomerRow) -> list[str]:
+        """Return the subscriptions that a whole read must include, even if they have ended."""
         return [*filter(None, [self.subscription_id]), *(e.id for e in stored.subscriptions)]
 
     def evidence(self, stored: CustomerRow) -> Evidence:
@@ -154,45 +151,36 @@ class CustomerSubject(Subject[CustomerRow, FetchedCustomer]):
             retries=request.retries,
         )
 
-    def with_rows(self, fresh: FreshCustomer) -> FetchedCustomer:
-        request = self.request
-        rows = request.store.get_many(SubscriptionRow, request.account, fresh.ids)
-        known = {id: upgrade.with_link(row, fresh.evidence.stored_link) for id, row in rows.items()}
-        billed = bills.load(
-            request, sorted(customers.ids_of_bills(known, fresh, request.context()))
-        )
-        return FetchedCustomer(fresh, known, billed)
-
-    def unclaimed(self, fetched: FetchedCustomer) -> set[str]:
+    def unclaimed(self, fresh: FreshCustomer) -> set[str]:
         """Return the subscriptions whose user only the customer's sessions can name."""
-        found = subscribers.owners_of(fetched.known, fetched.fresh, self.request.context())
+        found = subscribers.owners_of(fresh, self.request.context())
         return {id for id, owner in found.items() if owner is None}
 
-    def completed(self, fetched: FetchedCustomer) -> FetchedCustomer:
-        """Add what takes reads of its own: the features, and any invoices that must be listed."""
-        request, fresh = self.request, fetched.fresh
+    def with_features_and_invoices(self, fresh: FreshCustomer) -> FreshCustomer:
+        """Read the customer's features, and the invoices of the subscriptions that need them."""
+        request = self.request
         if request.policy.entitlements:
             features = () if fresh.deleted else request.stripe.features(self.id)
             span = fresh.span._replace(ended_at=request.clock.now())
             fresh = replace(fresh, features=features, span=span)
-        invoices = {id: bills.listed_invoices(request, id) for id in self._unverified(fetched)}
-        return fetched._replace(fresh=replace(fresh, invoices=invoices))
+        invoices = {id: bills.listed_invoices(request, id) for id in self._unverified(fresh)}
+        return replace(fresh, invoices=invoices)
 
-    def _with_sessions(self, fetched: FetchedCustomer) -> FetchedCustomer:
-        if not (unclaimed := self.unclaimed(fetched)):
-            return fetched
+    def _with_sessions(self, fresh: FreshCustomer) -> FreshCustomer:
+        """Read the customer's Checkout sessions, if a subscription's user depends on them."""
+        if not (unclaimed := self.unclaimed(fresh)):
+            return fresh
         request = self.request
-        evidence = search_checkouts(request, self.id, fetched.fresh.evidence, unclaimed)
-        fresh = replace(fetched.fresh, evidence=evidence)
-        found = subscribers.owners_of(fetched.known, fresh, request.context()).values()
+        evidence = search_checkouts(request, self.id, fresh.evidence, unclaimed)
+        fresh = replace(fresh, evidence=evidence)
+        found = subscribers.owners_of(fresh, request.context()).values()
         uses_new_link = not evidence.stored_link and any(e and e.is_from_link for e in found)
         if uses_new_link and user_outranking_link(request, self.id, evidence):
             request.retry_if(RetryLater(f"{self.id} was given a user while it was being read."))
-        return fetched._replace(fresh=fresh)
+        return fresh
 
-    def _unverified(self, fetched: FetchedCustomer) -> list[str]:
-        fresh, known, billed = fetched
-        ids = customers.unverified(known, billed, fresh, self.request.context())
+    def _unverified(self, fresh: FreshCustomer) -> list[str]:
+        ids = customers.unverified(fresh, self.request.context())
         return ids[: MOST_INVOICE_LISTS - len(fresh.invoices)]
 
     def _priced(self, found: objects.Subscription, fetched_at: datetime) -> Subscription:

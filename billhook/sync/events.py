@@ -1,4 +1,4 @@
-"""From an event, by way of its route, to the subject to sync."""
+"""Finding the subject that an event is about."""
 
 from dataclasses import replace
 from typing import Any, assert_never
@@ -32,7 +32,7 @@ def with_parent(request: Request) -> Request:
 
 
 def subject_of(request: Request) -> Subject[Any, Any] | None:
-    """Return what an event is about, unless that is nothing which billhook keeps."""
+    """Return the subject that an event is about, or None if billhook stores no such thing."""
     message = request.message
     if not (route := route_for(message.type, request.policy)):
         return None
@@ -60,7 +60,7 @@ def subject_of(request: Request) -> Subject[Any, Any] | None:
 def _customer_of(request: Request, subscription_id: str) -> str:
     if request.message.customer_id:
         return request.message.customer_id
-    # These reads come before the customer's version, so only its id may be taken from them.
+    # These reads precede that of the customer's version, so only the customer's id may be used.
     if known := request.stored(Subscription, subscription_id):
         return known.customer_id
     return translate.id_of(request.stripe.subscription(subscription_id).customer)
@@ -73,7 +73,7 @@ def _sale_of(request: Request, intent_id: str, reads_refunds: bool) -> Subject[A
     if session_id := claimed_by_session or stripe.session_id_of(intent_id):
         return CheckoutSubject(request, session_id, reads_refunds=reads_refunds)
     if not claim and (invoice_id := stripe.invoice_id_of(intent_id)):
-        # An invoice's own events tell of its payment.
+        # An invoice's payment has events of its own, so only refunds and disputes need this sync.
         return InvoiceSubject(request, invoice_id, intent_id) if reads_refunds else None
     if request.policy.payment_intents or request.stored(OrderRow, intent_id):
         return IntentSubject(request, intent_id, reads_refunds=reads_refunds)

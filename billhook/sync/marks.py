@@ -24,7 +24,7 @@ class Processed(NamedTuple):
 def mark(request: Request, earlier: EventRow | None, outcomes: list[AnyOutcome]) -> Processed:
     """Mark an event as processed, and forward it if it is in `forward_events`.
 
-    `earlier` is the record of its failed attempts, which the mark carries on.
+    `earlier` is the record of the event's failed attempts, which the mark keeps.
     """
     message = _as_recorded(request.message, outcomes)
     last = Commit(changes=_forwarded(request, message))
@@ -42,7 +42,7 @@ def mark(request: Request, earlier: EventRow | None, outcomes: list[AnyOutcome])
 
 
 def _as_recorded(message: Message, outcomes: list[AnyOutcome]) -> Message:
-    """Name the customer, which a thin event does not, and leave out an erased user's payload."""
+    """Return the message to record: with its customer, and without an erased user's payload."""
     rows = [each.row for each in outcomes if each.row]
     customer_ids = (each.customer_id for each in rows if each.customer_id)
     return replace(

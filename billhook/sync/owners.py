@@ -1,4 +1,4 @@
-"""Gathering the evidence for the owner rule."""
+"""Reading what `rules/owners.py` needs to decide which user a purchase belongs to."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -17,7 +17,7 @@ def find_owner(
     customer: str | objects.Customer | None,
     checkouts: Iterable[Checkout] = (),
 ) -> tuple[Owner, Evidence]:
-    """Return whose a sale is. Its customer's row, then its sessions, are read only if needed."""
+    """Return a sale's owner. Its customer's row and sessions are read only if they are needed."""
     customer_id = translate.id_of(customer)
     named = translate.user_named_by(customer, key=request.policy.user_id_key)
     evidence = Evidence(named, None, tuple(checkouts), searched=not customer_id)
@@ -39,7 +39,8 @@ def find_owner(
 def user_outranking_link(request: Request, customer_id: str, evidence: Evidence) -> str | None:
     """Return the user that a customer's metadata has come to name since it was read.
 
-    The link is read after the metadata. If both came in between, the link was never the user.
+    The sessions are read after the metadata. If the customer gained both in between, the link's
+    user would get what was never theirs.
     """
     if not (evidence.link and owners.is_recent(evidence.link, request.clock.now())):
         return None
@@ -56,7 +57,7 @@ def search_checkouts(
     for session in request.stripe.sessions_of(customer_id):
         checkout = translate.checkout(session, request.policy.user_id_key)
         known = found.pop(checkout.id, checkout)
-        # Of two reads of one session, a complete one is never the older.
+        # A session never reopens, so of two reads the complete one is the newer.
         listed.append(known if known.status == "complete" else checkout)
         wanted.discard(checkout.subscription_id or "")
         if evidence.stored_link and not wanted:

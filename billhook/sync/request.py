@@ -39,7 +39,7 @@ class Request:
     lagged_at: tuple[datetime, ...]
     """When each earlier read for this message seemed to lag."""
     retries: int
-    """How many of those count against its patience."""
+    """How many retries the message has used up."""
 
     @classmethod
     def of(
@@ -49,19 +49,11 @@ class Request:
         lagged_at: tuple[datetime, ...] = (),
         receives: int | None = None,
     ) -> Self:
-        """Copies of an event share `lagged_at`, so each goes by its own `receives` too."""
+        # Duplicates of an event share `lagged_at`, and must not use up each other's retries.
         retries = min(len(lagged_at), receives - 1) if receives else len(lagged_at)
         stripe = StripeReader(parts.stripe, Scope(message.account, message.context))
-        return cls(
-            message,
-            parts.store,
-            stripe,
-            parts.prices,
-            parts.policy,
-            parts.clock,
-            lagged_at,
-            retries,
-        )
+        store, _, prices, policy, clock = parts
+        return cls(message, store, stripe, prices, policy, clock, lagged_at, retries)
 
     @property
     def account(self) -> str | None:

@@ -24,7 +24,7 @@ class Outcome(Generic[Stored, Fetched]):
     """None if another worker's fetch had covered the event."""
     commits: tuple[Commit, ...] = ()
     unconfirmed: frozenset[str] = frozenset()
-    """The commit is held back, because it would revoke the access of these users."""
+    """The users who would lose access. The commit waits until their other purchases are synced."""
 
 
 @dataclass(frozen=True)
@@ -54,8 +54,8 @@ class Subject(ABC, Generic[Stored, Fetched]):
     def decide(self, stored: Stored, fetched: Fetched) -> list[Commit]:
         """Return the commits, from a pure rule. It may read other rows, but never Stripe."""
 
-    def with_rows_read_again(self, fetched: Fetched) -> Fetched:
-        """Return the fetch, with any stored rows that it holds brought up to date."""
+    def with_stored_rows(self, fetched: Fetched) -> Fetched:
+        """Return the fetch with a new read of any stored rows that it carries."""
         return fetched
 
     @abstractmethod
@@ -68,7 +68,7 @@ class Subject(ABC, Generic[Stored, Fetched]):
 
 
 def sync(subject: Subject[Stored, Fetched], confirmed: Set[str]) -> Outcome[Stored, Fetched]:
-    """Store a subject as Stripe has it. Only the `confirmed` users may lose access by that."""
+    """Store a subject as Stripe has it, unless a user who is not `confirmed` would lose access."""
     stored = subject.read()  # Before the fetch: its version fences the commit.
     if subject.is_covered(stored):
         return Outcome(stored, stored)
@@ -104,9 +104,9 @@ def commit(
 def reread(
     subject: Subject[Stored, Fetched], so_far: Outcome[Stored, Fetched]
 ) -> Outcome[Stored, Fetched]:
-    """Return an unfinished sync, ready to be decided again."""
+    """Read an unfinished sync's other rows again, so that it can be decided again."""
     assert so_far.fetched is not None
-    fetched = subject.with_rows_read_again(so_far.fetched)
+    fetched = subject.with_stored_rows(so_far.fetched)
     return replace(so_far, fetched=fetched, unconfirmed=frozenset())
 
 

@@ -49,7 +49,7 @@ def parts(settings: StripeReaderSettings, client: Callable[[str], Any], clock: C
 
 
 def _note_settings(cursors: Cursors, policy: Policy, clock: Clock) -> None:
-    """Leave a trace for the review, which would not see a deploy that is undone within the hour."""
+    """Record a change of settings, so that the review also sees one that is soon undone."""
     if cursors.get(SettingsCursor).settings != policy.row_settings:
         cursors.put(SettingsCursor(settings=policy.row_settings, started_at=clock.now()))
 

@@ -37,10 +37,10 @@ NOTHING = Stored(customers.unseen("cus_sample"), {}, {})
 
 def apply(stored, *subscriptions):
     evidence = Evidence(None, None, searched=True)
-    fresh = FreshCustomer(list(subscriptions), evidence, Span(NOW, NOW))
-    named = subscribers.users_named(stored.customer, stored.subscriptions, fresh, CONTEXT)
+    fresh = FreshCustomer(list(subscriptions), evidence, Span(NOW, NOW), stored.subscriptions)
+    named = subscribers.users_named(stored.customer, fresh, CONTEXT)
     users = {id: access.user(id, stored.users.get(id)) for id in named}
-    return customers.apply(stored.customer, stored.subscriptions, {}, users, fresh, CONTEXT)
+    return customers.apply(stored.customer, fresh, users, CONTEXT)
 
 
 def after(commits, stored=NOTHING):
