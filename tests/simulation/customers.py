@@ -15,6 +15,7 @@ ENDED = {"canceled", "incomplete_expired"}
 SHUT_OUT = {"incomplete", "unpaid"}
 """The statuses that only a payment, or the seller's mercy, leads out of."""
 WAYS_TO_NAME = ("reference", "reference", "session_metadata", "metadata")
+WAYS_TO_CREDIT = ("refund", "out_of_band", "credit")
 LIFETIME = "lifetime"
 PACK = "book"
 """What an order is of, unless it is for life."""
@@ -78,7 +79,7 @@ class Customer:
         self.one_off_payers = {}
         """By invoice that is neither an order's nor a subscription's: whom it was sent to."""
         self.grants = {}
-        """By subscription that the seller gave for some days: when they are over."""
+        """By subscription that the seller gave for some days: what it gives, and until when."""
         self.free_bills = set()
         """The invoices that were made while the seller had paused collection."""
         self.free_until = {}
@@ -394,15 +395,21 @@ class Customer:
             self._order(order, invoice_creation=variant % 4 == 3)
 
     def credit_a_purchase(self, user, variant):
-        """Half of the latest paid invoice, or all that is left of it, with a refund or without."""
+        """Half of the latest paid invoice, or all that is left of it, in one of three ways."""
+        for each in [e for e in self.owns(self.account.invoices) if e["amount_paid"]][-1:]:
+            most = each["total"] // 2 if variant % 2 else each["total"]
+            self._credit(each, most, WAYS_TO_CREDIT[variant % 3])
+
+    def _credit(self, invoice, most, way):
         account = self.account
-        for each in [e for e in self.owns(account.invoices) if e["amount_paid"]][-1:]:
-            charge = account.payment_intents[account.intent_of(each["id"])]["latest_charge"]
-            taken = account.charges[charge]["amount_refunded"]
-            left = each["total"] - each["post_payment_credit_notes_amount"] - taken
-            if (amount := min(left, each["total"] // 2) if variant % 2 else left) > 0:
-                way = "out_of_band" if variant % 3 else "refund"
-                account.create_credit_note(each["id"], amount, **{way: amount})
+        charge = account.payment_intents[account.intent_of(invoice["id"])]["latest_charge"]
+        taken = account.charges[charge]["amount_refunded"]
+        left = invoice["amount_paid"] - invoice["post_payment_credit_notes_amount"] - taken
+        if (amount := min(left, most)) > 0:
+            account.create_credit_note(invoice["id"], amount, **{way: amount})
+            if way == "credit":
+                # The seller pays the balance out, so that each later sale has a payment.
+                account.update_customer(self.id, account.customers[self.id]["metadata"], balance=0)
 
     # After the sale
 
@@ -417,12 +424,15 @@ class Customer:
                 self._refunds.append(self.account.refund(sale, amount, status=status))
 
     def refund_for_life(self, user, variant):
-        """Take back the latest lifetime purchase, by a refund or by a chargeback."""
+        """Take back the latest lifetime purchase, by a refund, a credit note or a chargeback."""
         bought = [each.session for each in self.orders.values() if each.is_for_life]
         for sale in [each for each in bought if each in self._sales][-1:]:
             self._sales.append(sale)
+            invoice = self.account.invoices.get(self.account.sessions[sale]["invoice"])
             if variant % 3 == 2:
                 self.dispute(user, variant)
+            elif invoice and variant >= 3:
+                self._credit(invoice, invoice["total"], WAYS_TO_CREDIT[variant // 3 - 1])
             else:
                 self.refund(user, 0)
 

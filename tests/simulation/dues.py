@@ -11,6 +11,7 @@ from typing import NamedTuple
 from billhook.simulator.account import periods
 from tests.simulation.catalogs import EDITIONS
 from tests.simulation.customers import PACK
+from tests.simulation.moments import credited_apart
 
 
 class Terms(NamedTuple):
@@ -124,13 +125,10 @@ class Dues:
             if refund.intent == intent:
                 made = {e.refunds.get(id, ("",))[0] == "succeeded" for e in moments}
                 kept = {max(0, left - refund.amount * each) for left in kept for each in made}
-        for note in account.credit_notes.values():
-            if account.intent_of(note["invoice"]) == intent:
-                # Its own refund is among the others, though the note can be heard of first.
-                refunded = sum(each["amount_refunded"] for each in note["refunds"])
-                made = {True} if note["id"] in self._notes_at_rest else {True, False}
-                apart = note["amount"] - refunded
-                kept = {max(0, left - apart * each) for left in kept for each in made}
+        # A note's own refund is among the others, though the note can be heard of first.
+        for id, apart in credited_apart(account, intent).items():
+            made = {True} if id in self._notes_at_rest else {True, False}
+            kept = {max(0, left - apart * each) for left in kept for each in made}
         for id, dispute in history.present.disputes.items():
             if dispute.intent == intent:
                 lost = {each.disputes.get(id, ("",))[0] == "lost" for each in moments}

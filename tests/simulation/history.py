@@ -68,10 +68,12 @@ class History:
         account, now = self.account, len(self.moments)
         subscriptions = moments.subscriptions_of(account, self.customers, self._shut_out)
         for id, each in subscriptions.items():
-            if each.standing.is_withheld and not self._is_evident(id, is_at_rest):
-                subscriptions[id] = each._replace(
-                    standing=each.standing._replace(is_withheld=False)
-                )
+            for verdict in ("is_withheld", "is_product_withheld"):
+                if getattr(each.standing, verdict) and not self._is_evident(
+                    id, verdict, is_at_rest
+                ):
+                    each = each._replace(standing=each.standing._replace(**{verdict: False}))
+            subscriptions[id] = each
         sales = moments.sales_of(account)
         refunds, disputes = map(moments.reversals_of, (account.refunds, account.disputes))
         self.moments.append(Moment(subscriptions, sales, refunds, disputes, []))
@@ -265,7 +267,7 @@ class History:
 
     # How it knows
 
-    def _is_evident(self, id, is_at_rest):
+    def _is_evident(self, id, verdict, is_at_rest):
         """Whether billhook has had the time to learn that a subscription is not paid for.
 
         Its invoices' events can be slower than its own, and older invoices have none.
@@ -274,7 +276,7 @@ class History:
             return False
         if not is_at_rest:
             earlier = self.moments[self.last_rest].subscriptions.get(id)
-            return bool(earlier and earlier.standing.is_withheld)
+            return bool(earlier and getattr(earlier.standing, verdict))
         older = self.moments[0].subscriptions.get(id)
         if id in self._paused_unseen and older and older.standing.reasons == {"unpaid"}:
             # The seller has resumed it in spite of its debt, of which no status tells any more.
@@ -285,6 +287,8 @@ class History:
         """An event about a subscription or a customer brings in the customer's older ones too."""
         self.moment_of[event.id] = self.moment_of[event.thin_id] = now
         if event.type.startswith(("entitlements.", "invoice.updated")):
+            return
+        if event.type == "customer.updated" and _changed_by(event) == {"balance"}:
             return
         self.due.add(event.object_id)
         subscriptions = self.present.subscriptions
@@ -346,7 +350,8 @@ class History:
         for id, each in self.present.subscriptions.items():
             if each.may_give_access:
                 payer = each.payer and self.payers_of(each).certain if each.gives_access else None
-                yield Grant(id, each.customer, self.may_hold(each), payer, each.items)
+                items = each.possible_items, each.owed_items
+                yield Grant(id, each.customer, self.may_hold(each), payer, *items)
 
     def _lifetime_grants(self):
         if not any(self.settings.sells_for_life):
@@ -360,7 +365,7 @@ class History:
                     is_owed = is_in_force and intent in self.due and self.must_have_user(intent)
                     source = customer.id if is_in_force and not order.is_a_guests else intent
                     payer = payers.certain if is_owed else None
-                    yield Grant(intent, source, users, payer, A_LIFETIME)
+                    yield Grant(intent, source, users, payer, A_LIFETIME, A_LIFETIME)
             for id in sorted(customer.add_ons):
                 invoice = self.account.invoices[id]
                 if self._given_back(self.account.intent_of(id)) < invoice["total"]:
@@ -368,14 +373,20 @@ class History:
                     users = {user for user in payers.users if not self.is_erased(user, id)}
                     is_owed = is_in_force and self.must_have_user(id)
                     source = customer.id if is_in_force else id
-                    yield Grant(id, source, users, payers.certain if is_owed else None, A_LIFETIME)
+                    payer = payers.certain if is_owed else None
+                    yield Grant(id, source, users, payer, A_LIFETIME, A_LIFETIME)
 
     def _given_back(self, intent):
         returned = [each for each in self.present.refunds.values() if each.status == "succeeded"]
         returned += [each for each in self.present.disputes.values() if each.status == "lost"]
-        return sum(each.amount for each in returned if each.intent == intent)
+        notes = moments.credited_apart(self.account, intent).values()
+        return sum(each.amount for each in returned if each.intent == intent) + sum(notes)
 
     def _is_kept(self, intent, session_id):
         session = self.account.sessions[session_id]
         is_paid = session["status"] == "complete" and intent in self.paid_at
         return is_paid and self._given_back(intent) < session["amount_total"]
+
+
+def _changed_by(event):
+    return event.snapshot()["data"].get("previous_attributes", {}).keys()

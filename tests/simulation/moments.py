@@ -52,6 +52,15 @@ class Subscription(NamedTuple):
         return self.status in ACTIVE and not self.standing.is_withheld
 
     @property
+    def owed_items(self):
+        """Those that give their plans while it gives access, beyond debate."""
+        return tuple(each for each in self.items if each[0] != self.standing.unpaid_product)
+
+    @property
+    def possible_items(self):
+        return self.owed_items if self.standing.is_product_withheld else self.items
+
+    @property
     def payer(self):
         """None if nobody said whom it is for. It is then for any one of its customer's patrons."""
         return self.given_to or self.bought_by
@@ -94,6 +103,8 @@ class Grant(NamedTuple):
     """Who must have it."""
     items: tuple[tuple[str, int], ...]
     """Each a product and its quantity."""
+    owed_items: tuple[tuple[str, int], ...]
+    """Those of which that is beyond debate."""
 
 
 class Moment(NamedTuple):
@@ -141,6 +152,16 @@ def awaits_the_bank(account, key):
     payments = account.invoice_payments.naming(key) if key in account.invoices else ()
     intents = (account.payment_intents[each["payment"]["payment_intent"]] for each in payments)
     return any(each["status"] == "processing" for each in intents)
+
+
+def credited_apart(account, intent):
+    """By credit note: what it gives back of a payment in other ways than by a refund."""
+    invoices = (each["invoice"] for each in account.invoice_payments.naming(intent))
+    return {
+        note["id"]: note["post_payment_amount"] - sum(e["amount_refunded"] for e in note["refunds"])
+        for invoice in invoices
+        for note in account.credit_notes.naming(invoice)
+    }
 
 
 def reversals_of(table):

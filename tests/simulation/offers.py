@@ -7,7 +7,8 @@ from collections import Counter
 from typing import NamedTuple
 
 from tests.simulation.customers import LIFETIME
-from tests.simulation.subscribers import ADD_ON, YEARLY
+from tests.simulation.standing import EXTRA
+from tests.simulation.subscribers import YEARLY
 
 
 class Edition(NamedTuple):
@@ -29,7 +30,7 @@ class Edition(NamedTuple):
         return next((each for each in reversed(ranked) if each in plans), None)
 
 
-PRO, TEAM, EXTRA, FOR_LIFE = (f"prod_{each}" for each in ("pro", "team", ADD_ON, LIFETIME))
+PRO, TEAM, FOR_LIFE = (f"prod_{each}" for each in ("pro", "team", LIFETIME))
 _USUAL = {"basic": ["pro", YEARLY], "business": ["price_team"], "storage": [EXTRA]}
 _MEANING = {PRO: "basic", TEAM: "business", EXTRA: "storage"}
 

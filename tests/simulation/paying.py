@@ -23,6 +23,7 @@ CHOOSING = (
     *("change_plan", "move_lookup_key", "move_the_lifetime_key", "buy_for_life"),
     "add_a_seat_in_the_portal",
 )
+SWITCHING = ("change_plan", "change_the_add_on")
 MOVING = ("move_subscription", "move_customer", "replace_subscription", "cancel", "refund")
 ACTIONS = (*SUBSCRIBING, *BILLING, *CHOOSING, *MOVING)
 
@@ -104,10 +105,10 @@ class Paying:
         if self.chance(1 / 4 if pays else 5 / 6):
             yield self.do("set_to_end_or_undo")
         if self.chance(1 / 2):
-            yield self.do(self.choice(["add_or_drop_a_seat", "change_plan"]))
+            yield self.do(self.choice(["add_or_drop_a_seat", *SWITCHING, *SWITCHING]))
         yield self.month(self.choice([PAID, PAID, DECLINED]), 8)
         if self.chance(1 / 3):
-            yield [*self.do("change_plan"), *self.month(PAID)]
+            yield [*self.do(self.choice(SWITCHING)), *self.month(PAID)]
 
     def plans(self):
         moved = self.perhaps(1 / 3, *self.do("move_lookup_key"))

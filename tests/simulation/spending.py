@@ -79,8 +79,8 @@ class Spending:
         """A pack that was bought with an invoice is used and credited, and perhaps refunded too."""
         buy = self.happen("buy_packs")._replace(variant=self.choice([0, 1, 3, 7]))
         then = self.happen(self.choice(["buy_packs", "credit_a_purchase", "refund"]))
-        # A read that lags behind a second credit note looks as if that was already stored.
-        then = then._replace(lagging_reads=0)
+        if then.action == "credit_a_purchase":
+            then = then._replace(lagging_path=("", "invoices", "credit_notes")[then.variant // 4])
         return [*self.told(buy), *self.told(self.happen("credit_a_purchase")), then, *self.calls()]
 
     def edit(self):

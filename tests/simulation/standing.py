@@ -7,6 +7,8 @@ agreed on. It knows nothing of billhook's rules.
 from typing import NamedTuple
 
 DAY = 86_400
+ADD_ON = "extra"
+EXTRA = f"prod_{ADD_ON}"
 PATIENCE = 65 * DAY
 """How long a seller serves somebody who pays nothing."""
 SURELY, PERHAPS = True, False
@@ -22,6 +24,17 @@ class Standing(NamedTuple):
     """The seller has given up on its newest bill."""
     is_overdue: bool = False
     """A bill that was sent on terms is unpaid past its date."""
+    unpaid_product: str | None = None
+    """The product of a grant that is over, which its coupon keeps free beside an add-on."""
+    is_product_withheld: bool = False
+    """Only add-ons were paid for, so it is beyond debate that this product gives nothing."""
+
+
+class FreeTime(NamedTuple):
+    """What a seller has granted."""
+
+    product: str
+    ends_at: int
 
 
 class Bill(NamedTuple):
@@ -34,6 +47,9 @@ class Bill(NamedTuple):
     paid_at: int | None
     received: int
     """What the seller still has of it, but for their own refunds."""
+    products: set[str]
+    is_for_a_plan: bool
+    """It charges for more than add-ons."""
     is_lost: bool
     has_failed: bool
     is_under_way: bool
@@ -49,11 +65,13 @@ def standing_of(account, customer, id, shut_out):
     """`shut_out` has each bill over which Stripe ended access, and if that lasted to a rest."""
     bills = [_bill(account, customer, each) for each in _invoices_of(account, id)]
     books, now = Books(bills), account.now(customer.id)
-    is_on_trial = account.subscriptions[id]["status"] == "trialing"
+    subscription, grant = account.subscriptions[id], customer.grants.get(id)
+    is_on_trial, is_over = subscription["status"] == "trialing", grant and grant.ends_at <= now
+    held = {each["price"]["product"]: each["quantity"] for each in subscription["items"]["data"]}
     verdicts = {
         "dispute_lost": books.has_lost_a_dispute(),
         "first_payment_failed": books.has_never_paid(),
-        "grant_ended": books.has_outlasted(customer.grants.get(id), now, is_on_trial),
+        "grant_ended": books.has_outlasted(grant, held, is_on_trial) if is_over else None,
         "unpaid": books.is_long_unpaid(now) or books.was_shut_out(shut_out, now),
     }
     if verdicts["unpaid"] and customer.free_until.get(id, 0) >= books.owed[0].created_at:
@@ -63,7 +81,11 @@ def standing_of(account, customer, id, shut_out):
     counted = [each for each in bills if each.status != "void"]
     is_written_off = any(e.status == "uncollectible" and not e.is_waived for e in counted[-1:])
     is_overdue = any(each.is_on_terms and each.due_at < now for each in books.owed)
-    return Standing(reasons, any(verdicts.values()), is_written_off, is_overdue)
+    standing = Standing(reasons, any(verdicts.values()), is_written_off, is_overdue)
+    if not is_over or any(each.is_for_a_plan for each in books.paid[-1:]):
+        return standing
+    is_sure = EXTRA in held and not (is_on_trial or any(e.is_for_a_plan for e in books.recent))
+    return standing._replace(unpaid_product=grant.product, is_product_withheld=is_sure)
 
 
 def newest_bill(account, id):
@@ -101,9 +123,17 @@ class Books:
         is_doubtful = first.status != "open" or any(each.has_failed for each in self.bills)
         return PERHAPS if is_doubtful else None
 
-    def has_outlasted(self, grant_ends_at, now, is_on_trial):
-        if not grant_ends_at or now < grant_ends_at or any(e.received for e in self.recent):
+    def has_outlasted(self, grant, held, is_on_trial):
+        """Ask it once the grant is over. `held` has the subscription's quantities by product."""
+        received = [each for each in self.recent if each.received]
+        if any(held.get(EXTRA) or each.is_for_a_plan for each in received):
             return None
+        if received and held.keys() != {grant.product}:
+            # They paid only for an add-on, and have since switched to something else.
+            return PERHAPS
+        if self.paid and grant.product not in self.paid[-1].products:
+            # It has renewed as another plan. With no seats that is free for anybody.
+            return PERHAPS
         # Stripe is never late in ending a trial, and whoever is then charged gets its retries.
         return not (is_on_trial or self.owed) and self.is_plain
 
@@ -147,6 +177,8 @@ def _bill(account, customer, invoice):
         begins_at=max(line["period"]["start"] for line in lines),
         paid_at=invoice["status_transitions"]["paid_at"],
         received=0 if is_lost else invoice["amount_paid"],
+        products=set(map(_product_of, lines)),
+        is_for_a_plan=any(map(_charges_for_a_plan, lines)),
         is_lost=is_lost,
         has_failed=status != "paid" and invoice["attempt_count"] > 0,
         is_under_way=any(account.payment_intents[e]["status"] == "processing" for e in intents),
@@ -155,6 +187,15 @@ def _bill(account, customer, invoice):
         is_on_terms=invoice["collection_method"] == "send_invoice",
         is_waived=status == "void" or id in customer.free_bills,
     )
+
+
+def _charges_for_a_plan(line):
+    is_charged = line["amount"] > sum(each["amount"] for each in line["discount_amounts"])
+    return is_charged and _product_of(line) != EXTRA
+
+
+def _product_of(line):
+    return line["pricing"]["price_details"]["product"]
 
 
 def _is_proration(line):

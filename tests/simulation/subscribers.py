@@ -9,9 +9,8 @@ from math import inf
 from billhook.simulator.account.records import Impossible
 from billhook.simulator.account.subscriptions import Start
 from tests.simulation.customers import LIFETIME, Customer, naming
-from tests.simulation.standing import DAY
+from tests.simulation.standing import ADD_ON, DAY, EXTRA, FreeTime
 
-ADD_ON = "extra"
 YEARLY = "pro_yearly"
 GRANT_DAYS = (7, 7, 45)
 
@@ -54,7 +53,7 @@ class Subscriber(Customer):
             start=Start(ending, offers=[offer]),
         )
         account.send_first_invoice(id)
-        self.assigned[id], self.grants[id] = user, ends_at
+        self.assigned[id], self.grants[id] = user, FreeTime(price["product"], ends_at)
 
     # Bills
 
@@ -107,14 +106,13 @@ class Subscriber(Customer):
     def change_the_add_on(self, user, variant):
         """Take two of it. Later, keep it with a quantity of 0, or drop it."""
         for each in self._live()[-1:]:
-            if each["id"] not in self.grants:
-                plan, *add_on = each["items"]["data"]
-                items = {plan["price"]["id"]: plan["quantity"]}
-                if not (add_on and variant % 3 == 2):
-                    items[self._add_on_for(plan)] = 0 if add_on and add_on[0]["quantity"] else 2
-                self.account.update_subscription(
-                    each["id"], prices=list(items), quantity=list(items.values())
-                )
+            plan, *add_on = each["items"]["data"]
+            items = {plan["price"]["id"]: plan["quantity"]}
+            if not (add_on and variant % 3 == 2):
+                items[self._add_on_for(plan)] = 0 if add_on and add_on[0]["quantity"] else 2
+            self.account.update_subscription(
+                each["id"], prices=list(items), quantity=list(items.values())
+            )
 
     def add_a_seat_in_the_portal(self, user, variant):
         """It is charged for at once, on an invoice that pays for no period."""
@@ -157,7 +155,7 @@ class Subscriber(Customer):
         """A subscription's items share their interval and currency."""
         interval = plan["price"]["recurring"]["interval"]
         if not self.account.known_price(name := f"{ADD_ON}_{interval}"):
-            self.account.create_price(name, amount=500, interval=interval, product=f"prod_{ADD_ON}")
+            self.account.create_price(name, amount=500, interval=interval, product=EXTRA)
         return f"price_{name}"
 
     def _bills(self):

@@ -18,7 +18,7 @@ def a_payer_never_loses_a_plan(ledger, write):
                 (grant.id, plan)
                 for grant in moment.grants
                 if grant.payer == user and grant.id in history.stored
-                for plan in edition.plans_of(grant.items)
+                for plan in edition.plans_of(grant.owed_items)
             }
             for moment in history.moments[history.last_rest :]
             for edition in history.settings.offers
@@ -44,8 +44,8 @@ def g4_each_user_holds_the_plans_paid_for(ledger):
         may = edition.plans_of((FOR_LIFE, 1) for _ in row.get("purchases", ()))
         must = Counter(may)
         for truth in map(history.present.subscriptions.get, listed(row)):
-            may += edition.plans_of(truth.items if truth.may_give_access else ())
-            must += edition.plans_of(truth.items if truth.gives_access else ())
+            may += edition.plans_of(truth.possible_items if truth.may_give_access else ())
+            must += edition.plans_of(truth.owed_items if truth.gives_access else ())
         held = row["plans"] or {}
         if not (must <= Counter(held) <= may and all(held.values())):
             yield f"{row['id']} holds {held}, and pays for {dict(may)}"

@@ -88,19 +88,12 @@ def g4_a_users_story_ends_in_the_truth(ledger):
 def g4_an_older_subscribers_end_is_announced(ledger):
     """The app let them in before billhook came, whether or not billhook ever saw them active."""
     history = ledger.history
-    for id in filter(history.has_left, sorted(history.due & history.present.subscriptions.keys())):
-        was, row = history.moments[0].subscriptions[id], ledger.rows["subscription"].get(id, {})
-        user = row.get("user_id")
-        # A user who had already lost it at its first sight is unknown to billhook.
-        running = (each.subscriptions[id] for each in history.moments[: history.ended_at[id]])
-        has_lasted = all(each.gives_access and each.payer == was.payer for each in running)
-        is_plain = has_lasted and user == was.payer and user not in history.erasure_begun
-        if (
-            user
-            and is_plain
-            and user not in ledger.told
-            and not ledger.rows["user"][user]["active"]
-        ):
+    for id, was in history.moments[0].subscriptions.items():
+        user = ledger.rows["subscription"].get(id, {}).get("user_id")
+        if not (user and was.gives_access) or user in {*ledger.told, *history.erasure_begun}:
+            continue
+        is_theirs = all(each.subscriptions[id].payer == user for each in history.moments)
+        if is_theirs and not ledger.rows["user"][user]["active"]:
             yield f"{user} has lost {id}, and was never revoked"
 
 
@@ -131,11 +124,10 @@ def g4_a_trials_end_is_announced(ledger):
 def _is_between_customers(ledger, user, active):
     """Whether a flip is true of each of a user's customers, only not at one moment.
 
-    That is a documented limit if the lists in which billhook looks for them fail or are too short,
-    or if a deploy takes a lifetime deal away, since the review then goes by the stored rows alone.
+    That is a documented limit if the lists in which billhook looks for them fail or are too short.
     """
     history = ledger.history
-    if ledger.sees_all_sources and len(set(history.settings.sells_for_life)) == 1:
+    if ledger.sees_all_sources:
         return False
     recent = [moment.grants for moment in history.moments[history.last_rest :]]
     sources = {each.source for grants in recent for each in grants if user in each.users}
