@@ -87,14 +87,14 @@ def take_a_ticket_and_the_highest_wins(wrap):
     @wrap(CustomerSubject, "fetch")
     def _(real, self, stored):
         ticket, fetched = next(dispenser), real(self, stored)
-        tickets[fetched.fresh.span.began_at] = ticket
+        tickets[fetched.span.began_at] = ticket
         return fetched
 
     @wrap(sequence, "commit")
     def _(real, subject, so_far, confirmed):
         if isinstance(subject, CustomerSubject):
             again = _read_again(subject, so_far)
-            ticket, latest = tickets.get(so_far.fetched.fresh.span.began_at, 0), again.row
+            ticket, latest = tickets.get(so_far.fetched.span.began_at, 0), again.row
             wins = ticket > tickets.get(latest.synced_at, 0)
             # A loser, or one who would drop a link, goes the real way: only a win is at fault.
             if wins and latest.is_settled and latest.link == so_far.row.link:
@@ -105,13 +105,12 @@ def take_a_ticket_and_the_highest_wins(wrap):
 def sync_one_subscription_at_a_time(wrap):
     @wrap(CustomerSubject, "fetch")
     def _(real, self, stored):
-        fetched, id = real(self, stored), self.subscription_id
+        fresh, id = real(self, stored), self.subscription_id
         if not (id and stored.synced_at):
-            return fetched
-        fresh = fetched.fresh
+            return fresh
         held = {e.id: self.request.stored(Subscription, e.id) for e in stored.subscriptions}
         held |= {each.id: each for each in fresh.subscriptions if each.id == id}
-        return self.with_rows(replace(fresh, subscriptions=list(held.values())))
+        return self.with_stored_rows(replace(fresh, subscriptions=list(held.values())))
 
 
 def trust_one_pass_over_several_pages(wrap):
@@ -164,8 +163,8 @@ def let_the_link_outrank_a_subscriptions_own_session(wrap):
 
 def look_for_a_missing_user_only_in_repairs(wrap):
     @wrap(subscribers, "_bought")
-    def _(real, found, before, fresh, context):
-        bought = real(found, before, fresh, context)
+    def _(real, found, fresh, context):
+        bought = real(found, fresh, context)
         return bought._replace(was_searched=True) if context.is_from_stripe else bought
 
 
@@ -337,6 +336,12 @@ def let_a_grant_run_as_long_as_its_subscription(wrap):
     @wrap(standing, "_is_past_its_grant")
     def _(real, *arguments):
         return False
+
+
+def let_an_add_on_pay_for_an_ended_grant(wrap):
+    @wrap(standing, "_with_withheld_items")
+    def _(real, row, *arguments):
+        return row
 
 
 def take_paused_collection_for_arrears(wrap):

@@ -23,7 +23,6 @@ CHOOSING = (
     *("change_plan", "move_lookup_key", "move_the_lifetime_key", "buy_for_life"),
     "add_a_seat_in_the_portal",
 )
-SWITCHING = ("change_plan", "change_the_add_on")
 MOVING = ("move_subscription", "move_customer", "replace_subscription", "cancel", "refund")
 ACTIONS = (*SUBSCRIBING, *BILLING, *CHOOSING, *MOVING)
 
@@ -103,12 +102,12 @@ class Paying:
         if pays or self.chance(1 / 3):
             yield self.do("near_trial_end")
         if self.chance(1 / 4 if pays else 5 / 6):
-            yield self.do("set_to_end_or_undo")
+            yield self.with_the_add_on("set_to_end_or_undo")
         if self.chance(1 / 2):
-            yield self.do(self.choice(["add_or_drop_a_seat", *SWITCHING, *SWITCHING]))
+            yield self.do(self.choice(["add_or_drop_a_seat", "change_plan"]))
         yield self.month(self.choice([PAID, PAID, DECLINED]), 8)
         if self.chance(1 / 3):
-            yield [*self.do(self.choice(SWITCHING)), *self.month(PAID)]
+            yield [*self.with_the_add_on("change_plan"), *self.month(PAID)]
 
     def plans(self):
         moved = self.perhaps(1 / 3, *self.do("move_lookup_key"))
@@ -130,6 +129,12 @@ class Paying:
         happen = self.author.happen(action, self.customer)
         user = self.choice(["a"] * 7 + [happen.user])
         return [happen._replace(user=user, variant=happen.variant if variant is None else variant)]
+
+    def with_the_add_on(self, action):
+        """In half of the variants, the add-on is changed too."""
+        [happen] = self.do(action)
+        change = happen._replace(action="change_the_add_on")
+        return [happen, change] if happen.variant >= 6 else [happen]
 
     def perhaps_an_upgrade(self):
         return [self.do("add_a_seat_in_the_portal")] if self.chance(1 / 5) else []

@@ -26,6 +26,8 @@ LOCKED_OUT = access.g4_whoever_paid_has_access
 FOR_LIFE = access.g4_whoever_bought_for_life_has_access
 FEATURES = access.g4_features_are_those_paid_for
 NOT_AS_PAID = access.g4_access_follows_the_money
+WRONG_ITEMS = access.g4_the_items_held_are_those_paid_for
+WRONG_PLANS = plans.g4_each_user_holds_the_plans_paid_for
 NO_USER = payers.g4_each_sale_has_its_user
 OVERSPENT = allowances.nobody_uses_more_than_they_were_owed
 SHORTCHANGED = allowances.nobody_is_refused_what_they_have_left
@@ -84,13 +86,10 @@ DESIGNS = [
     (mutations.wait_for_a_payment_for_ever, NOT_AS_PAID, 30),
     (mutations.give_lost_access_back_on_a_write_off, NOT_AS_PAID, 45),
     (mutations.let_a_grant_run_as_long_as_its_subscription, NOT_AS_PAID, 25),
+    (mutations.let_an_add_on_pay_for_an_ended_grant, WRONG_ITEMS, 305),
     (mutations.take_paused_collection_for_arrears, NOT_AS_PAID, 37),
     (mutations.notice_arrears_only_at_an_event, NOT_AS_PAID, 30),
-    (
-        mutations.take_a_price_without_a_key_for_no_plan,
-        plans.g4_each_user_holds_the_plans_paid_for,
-        12,
-    ),
+    (mutations.take_a_price_without_a_key_for_no_plan, WRONG_PLANS, 12),
     (mutations.announce_a_user_only_when_access_flips, plans.g4_an_apps_column_ends_right, 2),
     (
         mutations.tell_a_payer_that_their_grant_ends,

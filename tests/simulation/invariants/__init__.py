@@ -55,6 +55,7 @@ AT_REST = [
     subscriptions.g4_subscriptions_equal_stripes,
     access.g4_whoever_paid_has_access,
     access.g4_access_follows_the_money,
+    access.g4_the_items_held_are_those_paid_for,
     access.g4_whoever_bought_for_life_has_access,
     access.g4_features_are_those_paid_for,
     access.g4_access_rows_agree_with_the_subscriptions,

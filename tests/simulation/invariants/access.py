@@ -29,6 +29,18 @@ def g4_access_follows_the_money(ledger):
             ledger.tally[f"withheld: {reason}"] += 1
 
 
+def g4_the_items_held_are_those_paid_for(ledger):
+    """Apps without a catalog go by an access row's `items`."""
+    for row in ledger.rows["customer"].values():
+        for each in row.get("subscriptions", ()):
+            truth = ledger.history.present.subscriptions[each["id"]]
+            if truth.status in ACTIVE and not each["withheld"]:
+                held = {item["product_id"] for item in each["items"]}
+                must = _products(truth.owed_items)
+                if not must <= held <= _products(truth.possible_items):
+                    yield f"{each['id']} gives {sorted(held)}, and is paid for {sorted(must)}"
+
+
 def g4_whoever_bought_for_life_has_access(ledger):
     history, holders = ledger.history, defaultdict(list)
     for user, row in ledger.rows["user"].items():
@@ -103,6 +115,10 @@ def _keeps_its_customer(history, grant):
     if not (grant.payer and grant.id in history.due and customer) or customer.is_deleted:
         return False
     return grant.id in history.present.subscriptions or not customer.has_changed_hands
+
+
+def _products(items):
+    return {product for product, quantity in items if quantity}
 
 
 def _are_right(holders, may, is_owed):
