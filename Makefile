@@ -35,7 +35,8 @@ quick: lint
 # The deploys write and delete tens of thousands of files, which takes minutes on some disks. So
 # they go to memory, if there is plenty. A third worker keeps two cores busy while a deploy waits.
 MEMORY = $(shell findmnt -nbo AVAIL,OPTIONS /dev/shm 2>/dev/null | awk '$$1 > 8e9 && !/noexec/ { print "/dev/shm"; exit }')
-test: lint setup .tools/ministack/.installed .tools/sam/.installed
+test: $(VENV)
+	$(MAKE) -j 3 lint .venv/.compiled setup .tools/ministack/.installed .tools/sam/.installed
 	scratch=$$(mktemp -d "$(or $(MEMORY),$(TMPDIR),/tmp)/billhook.XXXXXX") || exit; \
 	trap 'rm -rf "$$scratch"' EXIT; trap 'exit 130' INT TERM; \
 	TMPDIR=$$scratch $(BIN)/pytest -n 3 --dist loadgroup --no-loadscope-reorder --cov
@@ -79,6 +80,12 @@ $(VENV): pyproject.toml requirements/dev.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet "$$(grep '^uv==' requirements/dev.txt)"
 	$(BIN)/uv pip install --quiet --python .venv -r requirements/dev.txt -e .
+	touch $@
+
+# Compiles what the tests import, which each worker would otherwise do for itself at the same time.
+# A test that cannot be collected is reported by the run that follows.
+.venv/.compiled: $(VENV)
+	-$(BIN)/pytest --collect-only > /dev/null
 	touch $@
 
 node_modules/.installed: package.json
