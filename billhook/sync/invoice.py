@@ -17,7 +17,7 @@ from billhook.rules.staleness import RetryLater
 from billhook.stripe import objects, translate
 from billhook.sync import bills, users
 from billhook.sync.customer import CustomerSubject
-from billhook.sync.lookup_keys import sale_with_keys
+from billhook.sync.lookup_keys import invoice_with_keys
 from billhook.sync.order import CheckoutSubject, OrderCredit, awaits_invoice
 from billhook.sync.owners import find_owner
 from billhook.sync.refunds import fetch_credit_notes, fetch_refunds_and_disputes
@@ -69,10 +69,7 @@ class InvoiceSubject(Subject[InvoiceRow | None, FetchedInvoice]):
         row, plans = invoices.merged(stored, row), request.policy.plans
         reversals = fetch_refunds_and_disputes(request, self.intent_id)
         if row.line_items and plans.counts_sales:
-            row = row if row.has_keys else _with_present_keys(request, row)
-            row = sale_with_keys(
-                request, row, found.metadata, details.metadata if details else None
-            )
+            row = invoice_with_keys(request, row, found)
         if purchases.is_uncounted(row, plans):
             row = replace(row, is_counted=True)
             # With a key that may not read refunds, the buyer still gets what they paid for.
@@ -80,9 +77,8 @@ class InvoiceSubject(Subject[InvoiceRow | None, FetchedInvoice]):
                 intent_ids = () if reversals else request.stripe.intent_ids_of(row.id)
                 reversals = reversals or fetch_refunds_and_disputes(request, *intent_ids)
         may_give = row.is_counted or (row.order_id and plans.counts_sales)
-        needs_notes = (row.amount_credited and may_give) or request.context().claimed_status(
-            "credit_note"
-        )
+        is_about_a_note = request.context().claimed_status("credit_note")
+        needs_notes = is_about_a_note or (row.amount_credited and may_give)
         if notes := fetch_credit_notes(request, row.id) if needs_notes else None:
             row = replace(row, credited_apart=notes.amount - notes.amount_refunded)
         fresh = invoices.Fresh(
@@ -124,16 +120,6 @@ class InvoiceSubject(Subject[InvoiceRow | None, FetchedInvoice]):
                 yield CheckoutSubject(request, order.id)
         for customer_id in bills.outdated_customers(request, [invoice]):
             yield CustomerSubject(request, customer_id, coverable=False)
-
-
-def _with_present_keys(request: Request, row: InvoiceRow) -> InvoiceRow:
-    """Read the lookup keys of an invoice's one-time prices, which its lines do not show."""
-    prices = [request.prices.read(request.scope, e.price_id or "") for e in row.line_items]
-    if row.subscription_id and None in prices:
-        prices += (each.price for each in request.stripe.lines_of_signup(row.subscription_id))
-    keys = {each.id: each.lookup_key for each in prices if each}
-    lines = (replace(e, lookup_key=keys.get(e.price_id or "")) for e in row.line_items)
-    return replace(row, line_items=tuple(lines), has_keys=True)
 
 
 def _with_subscriber(

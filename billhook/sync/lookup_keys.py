@@ -7,12 +7,12 @@ from typing import Self
 from msgspec.structs import replace
 
 from billhook.formats.notes import noted_lookup_key
-from billhook.formats.rows import CustomerRow, SaleRow
+from billhook.formats.rows import CustomerRow, InvoiceRow, SaleRow
 from billhook.models import Item, LineItem, Subscription
 from billhook.plans import Plans
 from billhook.rules import lookup_keys, purchases
 from billhook.rules.sales import Sale
-from billhook.stripe import translate
+from billhook.stripe import objects, translate
 from billhook.stripe.api import Scope
 from billhook.stripe.prices import Prices
 from billhook.sync.request import Request
@@ -49,6 +49,19 @@ def sale_with_keys(request: Request, sale: Sale, *notes: Mapping[str, str] | Non
         return replace(line, lookup_key=key)
 
     return replace(sale, line_items=tuple(map(with_key, sale.line_items)))
+
+
+def invoice_with_keys(request: Request, row: InvoiceRow, found: objects.Invoice) -> InvoiceRow:
+    """Return an invoice with the keys of its one-time prices, which its lines do not show."""
+    if not row.has_keys:
+        prices = [request.prices.read(request.scope, e.price_id or "") for e in row.line_items]
+        if row.subscription_id and None in prices:
+            prices += (each.price for each in request.stripe.lines_of_signup(row.subscription_id))
+        keys = {each.id: each.lookup_key for each in prices if each}
+        lines = (replace(e, lookup_key=keys.get(e.price_id or "")) for e in row.line_items)
+        row = replace(row, line_items=tuple(lines), has_keys=True)
+    subscription_metadata = found.subscription.metadata if found.subscription else None
+    return sale_with_keys(request, row, found.metadata, subscription_metadata)
 
 
 @dataclass(frozen=True)

@@ -52,10 +52,9 @@ class CheckoutSubject(Subject[OrderRow | None, FetchedCheckout]):
             return False
         if stored is None:
             # The sync of a new subscriber has often seen already that this session is complete.
-            is_signup = context.is_from_stripe and context.is_about(self.id, "completed")
-            customer = (
-                _settled_customer(request, request.message.customer_id) if is_signup else None
-            )
+            if not (context.is_from_stripe and context.is_about(self.id, "completed")):
+                return False
+            customer = _settled_customer(request, request.message.customer_id)
             return customer is not None and short_digest(self.id) in customer.signups
         is_done = orders.is_all_announced(stored) and not staleness.of_order(stored.status, context)
         if not (is_done and request.is_covered_by(stored)):
