@@ -98,6 +98,9 @@ def _unsynced(
     made = [*(each.id for each in subscriptions), *(_made_by(each) for each in sessions)]
     rows = store.get_many(SubscriptionRow, request.account, made)
     orders = store.get_many(OrderRow, request.account, (each.id for each in sessions))
+    # Any Checkout of theirs, however old, can be the link that gives them what names nobody.
+    linked = (e for e in sessions if is_named(e, translate.reference(e)))
+    linked_customers = {id for each in linked if (id := translate.id_of(each.customer))}
     since = policy.announce_from.timestamp()
     stored: list[OwnedRow] = [*rows.values(), *orders.values()]
     settled = {each.id for each in stored if each.user_id or each.erased}
@@ -117,14 +120,14 @@ def _unsynced(
         customers[id] = is_named(stripe.customer(id))
     own_customers = known | {id for id, named in customers.items() if named}
     own_customers |= {each.id for each in seen.values() if each.default_user_id in user_ids}
+    may_be_own = own_customers | linked_customers
 
     sessions = [
         each
         for each in sessions
-        if is_named(each, translate.reference(each))
-        or translate.id_of(each.customer) in own_customers
+        if is_named(each, translate.reference(each)) or translate.id_of(each.customer) in may_be_own
     ]
-    billed = [e for e in subscriptions if is_named(e) or e.customer in own_customers]
+    billed = [e for e in subscriptions if is_named(e) or e.customer in may_be_own]
     customer_ids = (translate.id_of(e.customer) for e in (*billed, *sessions))
     order_ids = [e.id for e in sessions if policy.plans.lifetime_names and not e.subscription]
     return [*filter(None, customer_ids), *sorted(own_customers - known)], order_ids

@@ -2,6 +2,8 @@
 
 import pytest
 
+from tests.world import LONG_AGO
+
 USER = {"user_id": "u_1"}
 
 
@@ -87,3 +89,25 @@ def test_a_buyer_who_trades_their_deal_for_a_subscription_is_never_revoked(world
     world.play(late)
 
     assert (world.flips("u_1"), world.user("u_1").purchases) == (["granted"], ())
+
+
+@pytest.mark.parametrize("bought", ["deal", "subscription"])
+def test_a_purchase_that_only_an_older_checkout_makes_theirs_prevents_a_revoke(world, bought):
+    account = world.account
+    customer = account.create_customer()
+    with account.dated(LONG_AGO):
+        account.checkout(customer=customer, reference="u_1")
+    world.stripe.take_events()
+    signup = account.subscribe(metadata=USER)
+    world.play()
+    if bought == "deal":
+        account.checkout(customer=customer, prices=["ltd"])
+    else:
+        account.create_subscription(customer)
+    late = world.stripe.take_events()
+
+    account.cancel_subscription(signup.subscription)
+    world.play()
+    world.play(late)
+
+    assert world.flips("u_1") == ["granted"]
