@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
+from billhook.formats.funding import ARREARS_STATUSES
 from billhook.formats.rows import AnnouncedChanges, SubscriptionRow
 from billhook.models import SubscriptionSummary
 from billhook.rules.context import ONLY_ONCE, Context
-from billhook.rules.standing import ARREARS_STATUSES
 
 KEPT_ENDINGS = 20
 

@@ -10,12 +10,12 @@ from msgspec.structs import replace
 
 from billhook.formats import notes, revisions
 from billhook.formats.bills import UNPAID_STATUSES, Bill
+from billhook.formats.funding import ARREARS_STATUSES
 from billhook.formats.rows import SubscriptionRow
 from billhook.models import ACTIVE_STATUSES, Withheld
 
 LONGEST_ARREARS = timedelta(days=65)
 """This outlasts the two months for which Stripe can retry a payment."""
-ARREARS_STATUSES = ("past_due", "unpaid")
 
 
 def judged(

@@ -24,7 +24,7 @@ class Runner:
         self._stripe_down_until = LONG_AGO
 
     def run_event(self, request: Request) -> list[AnyOutcome]:
-        """Sync what an event is about, unless that is nothing which billhook keeps."""
+        """Sync the subject that an event is about, if there is one."""
         subject = events.subject_of(request)
         return self.run(subject) if subject else []
 
@@ -70,12 +70,12 @@ class Runner:
         """Sync the users' other sources of access. If Stripe fails, the revoke waits a little."""
         request = subject.request
         retry = RetryLater("A user's other purchases could not be read.", retries=2)
-        # One timeout must not become one for each leaver, with other events behind them.
+        # During an outage, each revoke would wait for its own timeout and hold up the queue.
         if request.clock.now() >= self._stripe_down_until:
             try:
                 return self.run_sources(request, user_ids, [subject.id], deciding)
             except ReadLags:
-                # Stripe has shown something, which may be access. That is worth the usual wait.
+                # The lagging read may be of a purchase that gives access, so it gets every retry.
                 retry = RetryLater("A read of a user's other purchases lags.")
             except StripeUnavailable:
                 self._stripe_down_until = request.clock.now() + OUTAGE

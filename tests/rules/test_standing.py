@@ -1,7 +1,8 @@
+import msgspec
 import pytest
 from msgspec.structs import replace
 
-from billhook.formats import notes
+from billhook.formats import held_items, notes
 from billhook.rules import bills, standing
 from tests.rules.given import MONTH, PRICE, day, invoice, subscription
 
@@ -106,6 +107,24 @@ def test_a_grant_lasts_for_its_days_and_keeps_its_seats(on, withheld):
 def test_a_grant_that_is_paid_for_is_none_any_more():
     row = judged(free(0), bill(1), on=35, metadata=GRANT)
     assert (row.withheld, row.granted) == (None, False)
+
+
+def with_add_on(on):
+    row = subscription(metadata=GRANT, synced_at=day(on))
+    add_on = replace(row.items[0], price_id="price_storage", product_id="prod_storage")
+    billed = [bill(0, amount_discount=PRICE)]
+    return standing.judged(replace(row, items=(*row.items, add_on)), None, billed, day(on))
+
+
+def test_the_sweep_looks_once_at_a_grant_that_has_ended_beside_an_add_on():
+    assert [standing.is_due(with_add_on(on=1), day(on)) for on in (6, 7)] == [False, True]
+    assert not standing.is_due(with_add_on(on=7), day(8))
+
+
+def test_an_app_that_reads_the_table_sees_only_the_add_on_of_an_ended_grant():
+    row = {"subscriptions": [msgspec.to_builtins(with_add_on(on=7).summary())]}
+    [stored] = held_items.as_stored(row, hides_features=False)["subscriptions"]
+    assert [each["product_id"] for each in stored["items"]] == ["prod_storage"]
 
 
 @pytest.mark.parametrize("days", ["", "soon", "-1", "9" * 40])

@@ -30,11 +30,14 @@ MODELS: dict[str, type[Exported]] = {
     "invoices": Invoice,
 }
 USER_COLUMNS = ("active", "plan", "plans", "version")
-ITEM_COLUMNS = {name: "item_id" if name == "id" else name for name in Item.__struct_fields__}
+ITEM_COLUMNS = {
+    name: f"item_{name}" if name in Subscription.__struct_fields__ else name
+    for name in Item.__struct_fields__
+}
 LAST_COLUMNS = (
     *("started_at", "billing_anchor", "cancellation_feedback"),
     *("amount_tax", "amount_discount", "amount_credited"),
-    *("withheld", "granted", "granted_quantity", "grant_ends_at"),
+    *("withheld", "granted", "granted_quantity", "grant_ends_at", "item_withheld"),
 )
 """These came later, in this order, so that a sheet that goes by position still works."""
 TERMINAL_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")

@@ -119,7 +119,9 @@ def _use(use: Use) -> Line:
 
 def _held(subscription: Subscription) -> Line:
     items = ", ".join(
-        (item.lookup_key or item.price_id) + ("" if item.quantity is None else f" x{item.quantity}")
+        (item.lookup_key or item.price_id)
+        + ("" if item.quantity is None else f" x{item.quantity}")
+        + " (grant ended)" * item.withheld
         for item in subscription.items
     )
     status = _with(subscription.status, subscription.cancellation_reason)

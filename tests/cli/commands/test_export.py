@@ -31,6 +31,7 @@ def test_an_export_holds_what_revenue_and_a_ledger_need(hook, local):
     assert sum(int(each["unit_amount"]) * int(each["quantity"]) for each in yearly) == 28800
     assert {(each["id"], each["user_id"]) for each in yearly} == {(team.subscription, "u_1")}
     assert len(items) == len({each["item_id"] for each in items}) == 4
+    assert {(each["withheld"], each["item_withheld"]) for each in items} == {("", "false")}
     for only in (("--without-user",), ("--account", "acct_1")):
         [row] = rows(local("export", "subscriptions", *only))
         assert (row["id"], row["user_id"], row["account"]) == (nobodys, "", "acct_1")
