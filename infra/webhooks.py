@@ -197,7 +197,6 @@ class StripeWebhooks(Construct):
                 reconciler_function=functions.reconciler.function_name,
                 stripe_api=options.stripe_api,
                 alarm_prefix=alarms.prefix,
-                alarm_topic_arn=alarms.topic.topic_arn,
                 api_url=self.api_url,
                 selling_key_secret_id=secret_id(key) if (key := storage.selling_key) else None,
             )

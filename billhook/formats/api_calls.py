@@ -49,11 +49,6 @@ API_CALLS = (
     ApiCall("seller", "grant"),
 )
 
-LEFT_OUT = {
-    "billing.spending": "It wraps a block of Python. Call spend, and give_back if the work fails.",
-}
-"""The public calls that are not served, each with the reason."""
-
 
 def served(*, selling: bool) -> list[ApiCall]:
     """Return the calls of a stack, which has `Seller`'s only if it has a selling key."""

@@ -36,7 +36,6 @@ class Deployment(SyncSettings, frozen=True, kw_only=True):
     stripe_api: str = "https://api.stripe.com"
     alarm_prefix: str | None = None
     """The start of the name of each of its alarms."""
-    alarm_topic_arn: str | None = None
     direct_webhook_url: str | None = None
     """The webhook's route at the API's own address, if `public_url` stands in front of it."""
     api_url: str | None = None

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from billhook.formats.cursors import SweepCursor, SweepPosition
 from billhook.formats.messages import Message
+from billhook.formats.rows import LONG_AGO
 from billhook.functions.reconciler import bulk, expanded
 from billhook.functions.reconciler.comparison import FEW, Comparison, Finding
 from billhook.functions.reconciler.job import DAILY, Job
@@ -25,7 +26,6 @@ from billhook.stripe.api import Scope
 from billhook.stripe.reader import SUBSCRIPTIONS
 from billhook.stripe.translate import user_named_by
 
-EARLIEST = datetime(1970, 1, 1, tzinfo=UTC)
 LATEST = datetime(9999, 1, 1, tzinfo=UTC)
 
 SubscriptionPage = objects.Listing[objects.Subscription]
@@ -99,7 +99,7 @@ class Sweep(Job[SweepCursor]):
     ) -> list[Finding]:
         assert cursor.started_at
         # The next page may hold more of its ceiling's second, so that is settled there.
-        oldest = next_ceiling + timedelta(seconds=1) if page.has_more else EARLIEST
+        oldest = next_ceiling + timedelta(seconds=1) if page.has_more else LONG_AGO
         if oldest > position.ceiling:
             return []
         listed = {*(each.id for each in page.data), *position.listed_at_ceiling, *cursor.skipped}

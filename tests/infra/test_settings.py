@@ -95,7 +95,7 @@ def test_settings_as_people_type_them_reach_the_stack():
     assert consumer.lifetime_prices == deployment.lifetime_prices == ("price_1", "Pro, for life")
     assert consumer.catalog_digest
     assert consumer.catalog_digest == reconciler.catalog_digest
-    assert (deployment.user_id_key, deployment.alarm_topic_arn) == ("team_id", TOPIC_ARN)
+    assert deployment.user_id_key == "team_id"
     assert deployment.announce_from == consumer.announce_from
     public, own = "https://billing.example.com", "<ApiHttp.ApiEndpoint>"
     urls = (f"{public}/webhooks/stripe", f"{own}/webhooks/stripe")

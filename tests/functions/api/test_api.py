@@ -4,12 +4,13 @@ import json
 import pytest
 import requests
 
-from billhook.formats.api_calls import API_CALLS, LEFT_OUT
+from billhook.formats.api_calls import API_CALLS
 from billhook.formats.settings import ApiSettings
 from billhook.functions.api.api import Api
 from billhook.functions.api.operations import CLASSES
 
 SUCCESS = {"success_url": "https://example.com/thanks"}
+LEFT_OUT = ["billing.spending"]  # It wraps a block of Python.
 
 
 def test_every_public_call_is_served_or_listed_as_left_out():
@@ -20,7 +21,7 @@ def test_every_public_call_is_served_or_listed_as_left_out():
         if not name.startswith("_")
     ]
     served = [f"{each.service}.{each.name}" for each in API_CALLS]
-    assert sorted(served + list(LEFT_OUT)) == sorted(public), "Add it to formats/api_calls.py."
+    assert sorted(served + LEFT_OUT) == sorted(public), "Add it to formats/api_calls.py."
 
 
 def test_a_sale_from_checkout_to_spending_gives_what_python_gives(hook, call):
