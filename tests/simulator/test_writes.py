@@ -81,6 +81,7 @@ def test_an_order_is_refunded_once_for_one_idempotency_key(account, sdk):
     session = new_session(sdk, None, "payment", line_items=lines, customer_creation="always")
     assert "1,000 JPY" in requests.get(session.url, timeout=5).text
     assert sdk.v1.prices.list().data == []
+    assert sdk.v1.prices.list({"active": False}).data == []
     paid = sdk.v1.checkout.sessions.retrieve(account.complete_checkout(session.id))
     assert paid.customer
     part, once = {"payment_intent": paid.payment_intent, "amount": 300}, {"idempotency_key": "k"}
