@@ -42,17 +42,16 @@ def _after(debt: Debt, end: int, used: int, payments: Payments, measure: Measure
     if more := overcredited - debt.overcredited:
         owed, kept = max(0, owed + more), min(kept, settled.at(end - 1))
     credited_at = payments.first_credit(start, end) if beyond > 0 else None
-    largest = debt.largest
     if beyond <= 0:
         # What was paid for and left unused pays a debt off.
         owed, advanced = max(0, owed + beyond), max(0, advanced + min(0, owed + beyond))
     elif credited_at is None:
-        advanced, largest = advanced + beyond, max(largest, beyond)
+        advanced += beyond
     else:
         # An upgrade has a credit too, so the plan that they kept is the one after the first fall.
         fell_at = settled.first_fall(credited_at, end) or credited_at
         owed, kept = owed + beyond, min(kept, settled.lowest(fell_at, end))
-        largest = max(largest, used)
     if not (owed or advanced):
         return Debt(end, overcredited=overcredited)
+    largest = max(debt.largest, used if beyond > 0 else 0)
     return Debt(end, owed, advanced, largest, int(max(0, kept)) if owed else 0, overcredited)

@@ -37,7 +37,7 @@ class Holding:
         planned_end = seconds(subscription.ends_at) if subscription else funding.ended_at
         self.end = min(planned_end or FOREVER, FOREVER if self.is_active else now)
         # A metered item is billed afterwards, so it needs no invoice of its own.
-        metered = quotas.seats((each.names, 1) for each in items if each.quantity is None)
+        metered = quotas.seats((e.names, 1) for e in items if e.quantity is None and not e.withheld)
         self._riders = {PAYING: 1, **metered}
         self._metered = {facts.price_key(e.price_id) for e in items if e.quantity is None}
         self.present = self._seats(facts.billed_seats(subscription).items() if subscription else ())
@@ -140,9 +140,13 @@ class Holding:
         opening = [(each.start, each.end) for each in funding.opening[:1]]
         yield from opening if self.paid else ()
         times = (*opening, *((each.start, each.end) for each in self.paid))
-        for (_, start), (end, _) in pairwise(sorted(times)):
+        for (before, start), (end, _) in pairwise(sorted(times)):
             has_failed = any(each.start < end and start < each.end for each in self._unpaid)
-            if funding.free_since < start < end and (end - start < DAY or not has_failed):
+            if (
+                funding.free_since <= before
+                and start < end
+                and (end - start < DAY or not has_failed)
+            ):
                 yield start, end
         overdue = (each for each in funding.on_terms if each in self._unpaid)
         yield from (

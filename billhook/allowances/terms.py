@@ -208,17 +208,16 @@ class _User:
         def measure(start: int, end: int) -> Fraction:
             return position(end, self.period, anchor) - position(start, self.period, anchor)
 
-        if not self.carried.stands and all(each.is_steady for each in self.payments.holdings):
+        anchored = [each for each in self.used if each.basis == "anchor"]
+        moved = [e for e in anchored if e != window_at(e.start, self.period, anchor)]
+        if not (self.carried.stands or moved) and all(e.is_steady for e in self.payments.holdings):
             return Debt(time)
-        windows = (each for each in self.used if self._was_paid_window(each, anchor))
-        paid = {each: max(0, self.used[each] - self.given.get(each.id, 0)) for each in windows}
+        # An adopted trial or free plan has anchored windows too, from before its first bill.
+        free = [e for e in moved if self.payments.billed.highest(-FOREVER, e.start + 1) <= 0]
+        paid = {
+            e: max(0, self.used[e] - self.given.get(e.id, 0)) for e in anchored if e not in free
+        }
         return debts.debt_at(time, self.carried, paid, self.payments, measure)
-
-    def _was_paid_window(self, window: Window, anchor: int) -> bool:
-        """An adopted trial or free plan has anchored windows too, from before its first bill."""
-        was_billed = self.payments.billed.highest(-FOREVER, window.start + 1) > 0
-        is_of_this_run = window == window_at(window.start, self.period, anchor)
-        return window.basis == "anchor" and (was_billed or is_of_this_run)
 
     def _closing(self, terms: Terms, anchor: int) -> Terms:
         """Add the windows that are forgotten when this one is first spent in."""

@@ -1,5 +1,6 @@
 """What a subscription's recent invoices say about which of its periods are paid for."""
 
+from collections.abc import Iterable
 from datetime import datetime
 
 from msgspec import Struct
@@ -75,10 +76,13 @@ class Bill(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def charges_for(self, product_id: str) -> bool:
         """Return whether a period of this product costs anything after discounts."""
         own = [each for each in self.period_lines if each.product_id == product_id]
+        return sum(each.amount for each in own) > self.discount_on(own)
+
+    def discount_on(self, lines: Iterable[BillLine]) -> int:
+        """Return the discount on some of its lines."""
         # An invoice that an older release stored has only the sum of its discounts.
         is_itemized = any(each.discount for each in self.lines)
-        discount = sum(each.discount for each in own) if is_itemized else self.amount_discount
-        return sum(each.amount for each in own) > discount
+        return sum(each.discount for each in lines) if is_itemized else self.amount_discount
 
 
 class Seen(Struct, frozen=True, array_like=True):

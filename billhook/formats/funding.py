@@ -103,7 +103,7 @@ def is_billed_ahead(item: Item) -> bool:
 def billed_seats(subscription: SubscriptionSummary) -> dict[str, int]:
     """Return, by price, the seats that a subscription pays for ahead. A metered item has one."""
     seats: dict[str, int] = {}
-    for item in subscription.items:
+    for item in (each for each in subscription.items if not each.withheld):
         if item.quantity is None or (item.quantity and is_billed_ahead(item)):
             key = price_key(item.price_id)
             seats[key] = seats.get(key, 0) + (item.quantity or 1)

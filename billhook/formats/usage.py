@@ -49,7 +49,7 @@ class Debt(Struct, frozen=True, omit_defaults=True):
     advanced: int = 0
     """Use on trust that was never paid for. No more is given on trust meanwhile."""
     largest: int = 0
-    """The size of the one window of grace: the most that was used without being paid for."""
+    """The size of the one window of grace: the most that was used in an overdrawn window."""
     kept: int = 0
     """The lowest quota that the user has had since they came to owe."""
     overcredited: int = 0

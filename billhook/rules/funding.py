@@ -127,7 +127,8 @@ def _with_bills(
     funding, voided = history.known, list[Span]()
     money_lasts_until = facts.paid_until(funding.paid)
     for bill in _charges_first(bills):
-        lines, has_failed = list(_spans_of(bill, history)), _has_failed(bill, subscription, now)
+        lines = list(_spans_of(bill, history))
+        has_failed = _has_failed(bill, subscription, funding.waived_until, now)
         if bill.is_first and funding.opening and not history.trial_end:
             is_under_way = bill.status == "open" and not has_failed
             metered = (each for each in funding.opening if each.price in history.unbilled)
@@ -167,12 +168,15 @@ def _charges_first(bills: Sequence[Bill]) -> Iterator[Bill]:
             yield bill
 
 
-def _has_failed(bill: Bill, subscription: SubscriptionRow | None, now: int) -> bool:
+def _has_failed(
+    bill: Bill, subscription: SubscriptionRow | None, waived_until: int, now: int
+) -> bool:
     """Return whether a bill's payment failed. What a merchant voids or waives is their gift."""
+    if bill.status == "uncollectible":
+        # Paused collection can mark a bill so too, but never asks for the money first.
+        return bool(bill.attempted or bill.due_at) or seconds(bill.created_at) >= waived_until
     if bill.status != "open":
-        was_asked_for = bill.attempted or bill.due_at is not None
-        has_bounced = bill.status == "void" and bill.is_first
-        return bill.lost or has_bounced or (bill.status == "uncollectible" and was_asked_for)
+        return bill.lost or (bill.status == "void" and bill.is_first)
     is_behind = not subscription or subscription.status != "active"
     return bill.has_failed or is_behind or (bill.due_at is not None and seconds(bill.due_at) <= now)
 
@@ -240,16 +244,15 @@ def _beyond_presumed(bill: Bill, history: History) -> list[Span]:
 
 def _spans_of(bill: Bill, history: History) -> Iterator[Span]:
     """Yield the lines that are for time ahead, and are neither a trial's nor a grant's."""
-    granted = sum(each.amount for each in bill.lines if each.product_id == history.granted_product)
+    granted = [each for each in bill.lines if each.product_id == history.granted_product]
+    is_given = 0 <= sum(each.amount for each in granted) <= bill.discount_on(granted)
     for each in bill.lines:
         price, start = price_key(each.price_id), seconds(each.start)
         looks_back = not each.proration and each.end <= bill.created_at
         is_trial = (
             not each.amount and history.trial_end and (bill.is_first or start < history.trial_end)
         )
-        is_granted = (
-            each.product_id == history.granted_product and 0 <= granted <= bill.amount_discount
-        )
+        is_granted = is_given and each in granted
         # Without an amount, a line of a price that was never seen may be for one of 0.
         is_free = price in history.unbilled or not (each.amount or price in history.known.prices)
         if each.quantity and not (looks_back or is_trial or is_granted or is_free):

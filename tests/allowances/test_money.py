@@ -1,6 +1,7 @@
 """Credits follow the money. Pro is $20 for 1,000 a month, Team $10 a seat for 500, and free 20."""
 
 import contextlib
+import random
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
@@ -13,6 +14,7 @@ from billhook.formats import notes
 from billhook.formats.rows import UserRow
 from billhook.formats.sizes import attributes
 from billhook.simulator.account.cards import CARDS
+from tests.simulation.credits import actions
 from tests.simulation.credits.shop import DAY, FREE, HOUR, USER, Shop
 
 APRIL = datetime(2027, 4, 1, tzinfo=UTC)
@@ -402,6 +404,19 @@ def test_whoever_pays_in_full_again_gets_a_window_at_once(user):
     assert (user.dollars, user.left) == (40, 1000)
 
 
+def test_a_plan_that_is_paid_for_again_after_a_price_of_0_keeps_an_add_ons_reset(user):
+    plan = user.subscribe()
+    user.go_to(10)
+    user.change("starter", billing_cycle_anchor=None)
+    user.go_to(35)
+    user.subscribe("boost")
+    user.latest = plan
+    user.go_to(61)
+    resets_at = user.balance().resets_at
+    user.change("pro")
+    assert user.balance().resets_at == resets_at
+
+
 def test_paying_after_a_price_of_0_opens_a_window(user):
     user.subscribe("starter")
     assert user.spend_all() == 50
@@ -578,6 +593,29 @@ def test_a_write_off_opens_no_window(user):
     assert (user.subscriptions[0]["status"], user.left) == ("active", 20)
 
 
+def test_a_write_off_of_a_debit_under_way_ends_the_trust(customers):
+    user = customers("day")
+    user.subscribe("pro_yearly", trial_period_days=7)
+    actions.use_a_debit_that_bounces(user, random.Random(0))
+    user.go_to(7.1)
+    user.post(f"invoices/{user.invoices('open')[0]['id']}/mark_uncollectible")
+    user.go_to(8.5)
+    assert user.left == FREE
+
+
+def test_use_in_a_window_that_a_late_payment_moves_is_not_forgotten():
+    user = Customer("month", "flexible")
+    user.subscribe("starter", collection_method="send_invoice", days_until_due=7)
+    user.go_to(15)
+    user.change("pro")
+    spent = user.spend_all()
+    user.go_to(30.1)
+    spent += user.spend_all()
+    user.pay_open_invoices()
+    user.go_to(46)
+    assert (spent + user.spend_all(), user.dollars) == (about(1500 + 1000), about(30))
+
+
 def test_a_paid_change_does_not_open_the_window_of_an_unpaid_renewal(user):
     user.subscribe("team", 100)
     user.spend_all()
@@ -611,17 +649,6 @@ def test_the_grace_of_a_renewal_is_given_once_and_costs_a_payer_nothing(user):
     assert (paid, on_trust) == ([1000] * 3, [1000, FREE, FREE])
 
 
-def test_what_an_add_on_paid_for_is_no_part_of_the_grace():
-    user = Customer("month", "flexible")
-    user.subscribe()
-    user.change("pro_yearly", proration="none")
-    user.subscribe("boost")
-    user.go_to(30.1)
-    assert user.spend_all() == about(1250)
-    user.go_to(61.1)
-    assert user.left == about(250)
-
-
 def test_a_downgrade_at_the_periods_end_does_not_repeat_the_grace(user):
     user.subscribe("team", 100)
     on_trust = []
@@ -633,7 +660,7 @@ def test_a_downgrade_at_the_periods_end_does_not_repeat_the_grace(user):
         user.go_to(day + 31)
         user.account.portal_change(user.latest, "team", 100)
         user.work()
-    assert on_trust == [50_000, FREE]
+    assert on_trust == [50_000, about(500)]
 
 
 def test_a_debit_under_way_can_be_spent_and_one_that_bounces_is_trusted_once(user):

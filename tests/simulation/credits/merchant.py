@@ -6,7 +6,7 @@ billhook's, and nothing that billhook has stored.
 
 from collections import Counter, defaultdict
 from datetime import UTC, datetime
-from math import ceil
+from math import ceil, inf
 
 from billhook.formats import notes
 from tests.simulation.credits.shop import DAY, FREE, PRICES, offer_of, quota_of
@@ -22,7 +22,7 @@ SHORTEST_WINDOW = {"month": 28 * DAY, "day": DAY}
 class Merchant:
     def __init__(self, shop):
         self._shop, self._account = shop, shop.account
-        self.used = 0
+        self.used = self._grace = 0
         self._free_windows = set()
         self._gifts = Counter()
         """What each trial and grant is worth, and each calendar window of a price of $0."""
@@ -90,7 +90,8 @@ class Merchant:
     def grace(self):
         """One window of the most that they were ever billed for at one time, paid or not.
 
-        Seats that were billed for under a week count only for their money.
+        Seats that were billed for under a week count only for their money. An item that is still
+        held counts as billed until now.
         """
         billed, lines = [], defaultdict(list)
         for invoice in self._account.invoices.values():
@@ -106,7 +107,11 @@ class Merchant:
                     (start, end, quota if cents > 0 else -offer.quota(line["quantity"]))
                 )
                 billed += [(start, end, item, quota + max(0, earlier))] if cents > 0 else []
-        return max((_most_at(billed, start) for start, *_ in billed), default=0)
+        held = {item["id"] for each in self._shop.subscriptions for item in each["items"]["data"]}
+        last = {item: (start, inf, item, n) for start, _, item, n in billed if item in held}
+        billed += last.values()
+        self._grace = max([self._grace, *(_most_at(billed, start) for start, *_ in billed)])
+        return self._grace
 
     @property
     def leeway(self):

@@ -27,6 +27,8 @@ class Payer:
         self._diary = [(shop.now, 0)]
         """Each time at which the quota that they held and had paid for changed, and to what."""
         self._spends = []
+        """Each with its time, its amount and the quota that was then paid for."""
+        self._held = 0
         self._paying = set()
         """The subscriptions that were paid for at the last look."""
         self._began_at, self._looked_at = 0, shop.now
@@ -51,15 +53,17 @@ class Payer:
             self._beginnings += bool(paying)
         if any(now >= (each["due_date"] or inf) for each in self._shop.invoices("open")):
             self._began_at = now
-        if quota < self._diary[-1][1] and self._is_ahead:
+        held, self._held = self._held, sum(map(quota_of, self._shop.subscriptions))
+        has_fallen = quota < self._diary[-1][1] or self._held < held
+        if has_fallen and self._is_ahead:
             self._overdrawn_at = min(self._overdrawn_at, now)
-        if quota != self._diary[-1][1]:
+        if has_fallen or quota != self._diary[-1][1]:
             self._diary.append((now, quota))
         self._paying = paying
 
     def see_spend(self, amount, *, is_ahead):
         """`is_ahead` says that it is more than the time so far has paid for."""
-        self._spends.append((self._shop.now, amount))
+        self._spends.append((self._shop.now, amount, self._diary[-1][1]))
         self._is_ahead |= is_ahead
 
     def earned(self, balance):
@@ -84,21 +88,27 @@ class Payer:
 
     @property
     def _has_false_credit(self):
-        """Whether Stripe has credited them for time that they never paid for, or have used."""
-        spent_at = [at for at, amount in self._spends if amount > PRICES["starter"].credits]
-        live = {each["id"] for each in self._shop.subscriptions}
+        """Whether Stripe has credited them for time that they have not paid for."""
+        times = ((id, time) for id, start, end in self._credits() for time in (start, end - 1))
+        return any(-self._invoiced_prices(id, time) for id, time in times)
+
+    def _kept(self):
+        """The least quota that they have had since they spent credits and were paid back for them.
+
+        A credit that is invoiced late can pay back for time that they have used in between.
+        """
+        quotas = [quota for at, quota in self._diary if at >= self._overdrawn_at]
+        credits, ids = list(self._credits()), {id for id, _ in self._lines()}
+        for at, _, was in self._spends:
+            if any(start < at < end for _, start, end in credits):
+                invoiced = sum(max(0, self._invoiced_quota(id, at)) for id in ids)
+                quotas += [invoiced] if invoiced < was else []
+        return min(quotas, default=inf)
+
+    def _credits(self):
         for id, line in self._lines():
-            start, end = line["period"]["start"], line["period"]["end"]
-            if line["amount"] < 0 and (
-                any(-self._invoiced_prices(id, time) for time in (start, end - 1))
-                or any(
-                    not self._invoiced_quota(id, at)
-                    for at in spent_at
-                    if start < at < end and id in live
-                )
-            ):
-                return True
-        return False
+            if line["amount"] < 0:
+                yield id, line["period"]["start"], line["period"]["end"]
 
     def _late_reset(self, balance):
         now, promised = self._shop.now, self._resets_at
@@ -114,7 +124,7 @@ class Payer:
 
     def _shortfall(self, balance):
         now, has_begun, self._has_begun = self._shop.now, self._has_begun, False
-        if has_begun and not balance.included and self._overdrawn_at == inf:
+        if has_begun and not balance.included and self._kept() == inf:
             return "a_new_payer_can_spend: nothing is included"
         if has_begun and self._beginnings == sum(1 for _ in self._lines()) == 1:
             bought = int(self._worth_ahead(now, self._next(now)) / (self._next(now) - now))
@@ -127,8 +137,7 @@ class Payer:
         if not balance.resets_at and self._is_ahead:
             return None
         # Credits that they spent and were paid back for may come off all but the plan they kept.
-        kept = min((quota for at, quota in self._diary if at >= self._overdrawn_at), default=inf)
-        due = min(due, kept * self._paid_share(now, end))
+        due = min(due, self._kept() * self._paid_share(now, end))
         got = self._spent(start) + balance.remaining
         if got < int(due * (1 - SKEW / DAY)):
             return f"a_payer_gets_their_quota: {got:,} credits of {due:,.0f}"
@@ -145,7 +154,7 @@ class Payer:
         return (datetime.fromtimestamp(time, UTC) + self._period).timestamp()
 
     def _spent(self, since):
-        return sum(amount for at, amount in self._spends if at >= since)
+        return sum(amount for at, amount, _ in self._spends if at >= since)
 
     def _worth(self, start, end):
         """The quota that they held and paid for between two past times, times its seconds."""
