@@ -81,7 +81,8 @@ class Funding(Struct, frozen=True, kw_only=True, omit_defaults=True):
         trial_end = subscription.trial_end if is_trial else None
         anchor = seconds(subscription.billing_anchor or trial_end) or began_at
         start = seconds(subscription.created_at) - LONGEST_WINDOW
-        is_behind = subscription.status in ARREARS_STATUSES
+        has_renewed = began_at > seconds(subscription.trial_end or subscription.created_at)
+        is_behind = subscription.status in ARREARS_STATUSES and has_renewed
         end = began_at if is_behind else period_end(subscription) or began_at + 1
         is_billed = (is_behind or subscription.status == "active") and not subscription.granted
         seats = billed_seats(subscription) if is_billed else {}

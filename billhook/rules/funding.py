@@ -63,7 +63,9 @@ def folded(history: History, bills: Sequence[Bill]) -> History:
         lapsed=tuple(each for each in known.lapsed if each.end > horizon),
         overcredits=tuple(each for each in known.overcredits if each.at > horizon)[-MOST_SPANS:],
     )
-    names = {**_names_on(line for bill in bills for line in bill.lines), **known.prices}
+    # A line without an amount may be of a price of 0, which must not come to look like a paid one.
+    charged = (line for bill in bills for line in bill.lines if line.amount)
+    names = {**_names_on(charged), **known.prices}
     unpaid = (*history.folded_unpaid, *(short_digest(e.id) for e in bills if not e.is_kept))
     return replace(
         history,

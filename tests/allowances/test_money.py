@@ -44,6 +44,16 @@ class Customer(Shop):
         self.work()
         return self.latest
 
+    def subscribe_unseen(self, price, seats=1, *, until, **terms):
+        """billhook first reads the subscription on a later day, and none of its earlier events."""
+        item = {"price": f"price_{price}", "quantity": seats}
+        created = self.post("subscriptions", customer=self.customer, items=[item], **terms)
+        self.latest = created["id"]
+        self.go_to(until, work=False)
+        self.take_events()
+        self.redeploy(announce_from=datetime.fromtimestamp(self.now, UTC))
+        self.update(metadata={"seen": "at last"})
+
     def grant(self, price, seats, days):
         product = f"prod_{price}"
         free = {"percent_off": 100, "duration": "forever", "applies_to": {"products": [product]}}
@@ -787,11 +797,7 @@ def test_seats_that_are_added_before_billhook_first_looks_are_not_taken_as_paid(
 
 
 def test_what_was_used_of_a_backfilled_free_plan_is_no_debt(user):
-    item = {"price": "price_starter"}
-    user.latest = user.post("subscriptions", customer=user.customer, items=[item])["id"]
-    user.go_to(10, work=False)
-    user.take_events()
-    user.update(metadata={"seen": "at last"})
+    user.subscribe_unseen("starter", until=10)
     assert user.spend_all() == 50
     user.change("pro", billing_cycle_anchor={"type": "now"})
     user.change("team", 2)
@@ -800,12 +806,30 @@ def test_what_was_used_of_a_backfilled_free_plan_is_no_debt(user):
     assert (user.left, user.balance().paid) == (1000, 0)
 
 
+@pytest.mark.parametrize("trial_days", [None, 3])
+def test_a_backfilled_subscriber_who_has_never_paid_has_the_free_amount(user, trial_days):
+    terms = {
+        "collection_method": "send_invoice",
+        "days_until_due": 7,
+        "trial_period_days": trial_days,
+    }
+    user.subscribe_unseen("pro", until=15, **terms)
+    assert user.left == FREE
+
+
+def test_paying_late_after_a_backfilled_price_of_0_opens_a_window(user):
+    user.subscribe_unseen("starter", until=45)
+    user.card("chargeCustomerFail")
+    user.go_to(46)
+    item = {"id": user.subscriptions[0]["items"]["data"][0]["id"], "price": "price_pro"}
+    user.post(f"subscriptions/{user.latest}", items=[item], billing_cycle_anchor={"type": "now"})
+    user.work(sorted(user.take_events(), key=lambda each: each.type, reverse=True))
+    user.pay_open_invoices()
+    assert user.left == 1000
+
+
 def test_a_backfilled_subscriber_has_what_they_hold_and_pays_for_more(user):
-    item = {"price": "price_team_yearly", "quantity": 3}
-    user.latest = user.post("subscriptions", customer=user.customer, items=[item])["id"]
-    user.go_to(100, work=False)
-    user.take_events()
-    user.update(metadata={"seen": "at last"})
+    user.subscribe_unseen("team_yearly", 3, until=100)
     assert (user.left, user.balance().resets_at) == (1500, datetime(2027, 8, 1, tzinfo=UTC))
     user.change("team_yearly", 100, "create_prorations", billing_cycle_anchor=None)
     assert user.left == 1500
