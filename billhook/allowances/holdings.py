@@ -131,27 +131,37 @@ class Holding:
 
     @property
     def lapsed(self) -> Iterator[tuple[int, int]]:
-        """The times that counted as paid until a dispute or due date, or whose invoice is late."""
+        """The times that are not paid for but once counted, and still hold the windows in place."""
         funding = self.funding
         yield from ((each.start, each.end) for each in funding.lapsed)
-        sequel = None if self.subscription else self._sequel
-        if sequel and sequel.start < self.end and all(e.end <= sequel.start for e in self._unpaid):
-            yield sequel.start, self.end
-        opening = [(each.start, each.end) for each in funding.opening[:1]]
-        yield from opening if self.paid else ()
-        times = (*opening, *((each.start, each.end) for each in self.paid))
-        for (before, start), (end, _) in pairwise(sorted(times)):
-            has_failed = any(each.start < end and start < each.end for each in self._unpaid)
-            if (
-                funding.free_since <= before
-                and start < end
-                and (end - start < DAY or not has_failed)
-            ):
-                yield start, end
+        yield from self._trusted_in_vain()
+        yield from self._between_payments()
         overdue = (each for each in funding.on_terms if each in self._unpaid)
         yield from (
             (e.start, min(e.end, funding.due_at)) for e in overdue if e.start < funding.due_at
         )
+
+    def _trusted_in_vain(self) -> Iterator[tuple[int, int]]:
+        """Yield the time on trust that an end or a price of 0 cut short before any invoice."""
+        free_since = self.funding.free_since
+        paid_until = max((each.end for each in self.paid if each.start < free_since), default=0)
+        times = [(paid_until, free_since)] if paid_until else []
+        if self._sequel and not self.subscription:
+            times.append((self._sequel.start, self.end))
+        return (each for each in times if each[0] < each[1] and not self._has_failed_in(*each))
+
+    def _between_payments(self) -> Iterator[tuple[int, int]]:
+        """Yield the gaps in the paid time whose invoice is late, or was never made."""
+        opening = [(each.start, each.end) for each in self.funding.opening[:1]]
+        yield from opening if self.paid else ()
+        times = (*opening, *((each.start, each.end) for each in self.paid))
+        for (before, start), (end, _) in pairwise(sorted(times)):
+            is_excused = end - start < DAY or not self._has_failed_in(start, end)
+            if self.funding.free_since <= before and start < end and is_excused:
+                yield start, end
+
+    def _has_failed_in(self, start: int, end: int) -> bool:
+        return any(each.start < end and start < each.end for each in self._unpaid)
 
     @cached_property
     def credited(self) -> list[tuple[int, int]]:

@@ -427,6 +427,17 @@ def test_a_plan_that_is_paid_for_again_after_a_price_of_0_keeps_an_add_ons_reset
     assert user.balance().resets_at == resets_at
 
 
+def test_going_to_a_price_of_0_during_the_grace_keeps_an_add_ons_reset():
+    user = Customer("month", "flexible")
+    plan = user.subscribe()
+    user.change("pro_yearly", proration="none")
+    user.go_to(40)
+    user.subscribe("boost")
+    user.latest = plan
+    user.change("starter", proration="none")
+    assert user.balance().resets_at == datetime(2027, 6, 1, tzinfo=UTC)
+
+
 def test_paying_after_a_price_of_0_opens_a_window(user):
     user.subscribe("starter")
     assert user.spend_all() == 50

@@ -206,9 +206,12 @@ class Honest(Schedule):
         if late := self._may_be_late(events):
             self.deliver([each for each in events if each not in late])
             self.tally["invoices that were late"] += 1
+            payer.look()
             self.judge(payer.see_balance(shop.balance()))
             events = late
         self.deliver(events)
+        # That took a few seconds, in which an invoice can have fallen due.
+        payer.look()
         self.merchant.look()
         balance = shop.balance()
         self.tell(f"has {_shown(balance)}" if self._tell else "")
