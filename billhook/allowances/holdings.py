@@ -80,7 +80,8 @@ class Holding:
         subscription, sequel = self.subscription, self._sequel
         if not (subscription and sequel and self.is_billed and subscription.status == "active"):
             return []
-        if any(each.end > sequel.start for each in self._unpaid):
+        has_failed = any(each.end > sequel.start for each in self._unpaid)
+        if has_failed or not facts.billed_seats(subscription):
             return []
         seats = added(self._quotas.lesser(sequel.seats, self.present), self._riders)
         # Where an earlier price is still paid for, only what that lacks is given on trust.

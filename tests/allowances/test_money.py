@@ -438,6 +438,14 @@ def test_going_to_a_price_of_0_during_the_grace_keeps_an_add_ons_reset():
     assert user.balance().resets_at == datetime(2027, 6, 1, tzinfo=UTC)
 
 
+def test_a_price_of_0_is_not_trusted_with_the_windows_of_the_plan_before_it(user):
+    user.subscribe()
+    user.change("starter", proration="none")
+    user.go_to(45)
+    user.subscribe("boost")
+    assert user.left == 250 + 50
+
+
 def test_paying_after_a_price_of_0_opens_a_window(user):
     user.subscribe("starter")
     assert user.spend_all() == 50

@@ -34,7 +34,7 @@ class Payer:
         self._began_at, self._looked_at = 0, shop.now
         self._resets_at = None
         self._has_begun, self._free_until = False, inf
-        self._beginnings = 0
+        self._beginnings = []
         self._overdrawn_at = inf
         """When they first gave up seats whose credits they had already spent."""
         self._is_ahead = False
@@ -50,9 +50,14 @@ class Payer:
         paying = {e["id"] for e in self._shop.subscriptions if self._paid_quota(e, now)}
         if not paying & self._paying:
             self._began_at, self._resets_at, self._has_begun = now, None, bool(paying)
-            self._beginnings += bool(paying)
-        if any(now >= (each["due_date"] or inf) for each in self._shop.invoices("open")):
-            self._began_at = now
+            self._beginnings += [now] if paying else []
+        for each in self._shop.invoices("open"):
+            is_overdue = now >= (each["due_date"] or inf)
+            self._began_at = now if is_overdue else self._began_at
+            has_failed = is_overdue or each["attempt_count"]
+            if has_failed and any(each["created"] <= at for at in self._beginnings[-1:]):
+                # The reset that they were shown as they began to pay counted on this payment.
+                self._resets_at = None
         held, self._held = self._held, sum(map(quota_of, self._shop.subscriptions))
         has_fallen = quota < self._diary[-1][1] or self._held < held
         if has_fallen and self._is_ahead:
@@ -126,7 +131,7 @@ class Payer:
         now, has_begun, self._has_begun = self._shop.now, self._has_begun, False
         if has_begun and not balance.included and self._kept() == inf:
             return "a_new_payer_can_spend: nothing is included"
-        if has_begun and self._beginnings == sum(1 for _ in self._lines()) == 1:
+        if has_begun and len(self._beginnings) == sum(1 for _ in self._lines()) == 1:
             bought = int(self._worth_ahead(now, self._next(now)) / (self._next(now) - now))
             if balance.included < bought * 28 // 31:
                 return f"a_new_payer_can_spend: {balance.included:,} credits of {bought:,}"
