@@ -144,9 +144,10 @@ class Holding:
 
     def _trusted_in_vain(self) -> Iterator[tuple[int, int]]:
         """Yield the time on trust that an end or a price of 0 cut short before any invoice."""
-        free_since = self.funding.free_since
-        paid_until = max((each.end for each in self.paid if each.start < free_since), default=0)
-        times = [(paid_until, free_since)] if paid_until else []
+        times = []
+        for earlier, free_at in pairwise((0, *self.funding.free_at)):
+            ends = (each.end for each in self.paid if earlier <= each.start < free_at)
+            times.append((max(ends, default=free_at), free_at))
         if self._sequel and not self.subscription:
             times.append((self._sequel.start, self.end))
         return (each for each in times if each[0] < each[1] and not self._has_failed_in(*each))
@@ -158,7 +159,8 @@ class Holding:
         times = (*opening, *((each.start, each.end) for each in self.paid))
         for (before, start), (end, _) in pairwise(sorted(times)):
             is_excused = end - start < DAY or not self._has_failed_in(start, end)
-            if self.funding.free_since <= before and start < end and is_excused:
+            was_free = any(before < each <= end for each in self.funding.free_at)
+            if start < end and is_excused and not was_free:
                 yield start, end
 
     def _has_failed_in(self, start: int, end: int) -> bool:

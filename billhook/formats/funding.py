@@ -56,8 +56,8 @@ class Funding(Struct, frozen=True, kw_only=True, omit_defaults=True):
     overcredits: tuple[Overcredit, ...] = ()
     opening: tuple[Span, ...] = ()
     """The seats that are given on trust until a first invoice is paid."""
-    free_since: int = 0
-    """When the subscription last began to cost nothing, as a trial or on a price of 0."""
+    free_at: tuple[int, ...] = ()
+    """The last few times at which it began to cost nothing, as a trial or on a price of 0."""
     waived_until: int = 0
     """The end of the last period that the merchant waived, by a void or by pausing collection."""
     held_since: int = 0
@@ -69,6 +69,10 @@ class Funding(Struct, frozen=True, kw_only=True, omit_defaults=True):
     ended_at: int | None = None
     prices: dict[str, tuple[str, ...]] = {}
     """The names of those prices in the spans that the subscription's items do not show."""
+
+    @property
+    def free_since(self) -> int:
+        return max(self.free_at, default=0)
 
     @classmethod
     def presumed(cls, subscription: SubscriptionSummary, at: datetime) -> Self:

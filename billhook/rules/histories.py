@@ -90,7 +90,8 @@ def _with_status(history: History, before: SubscriptionRow | None, row: Subscrip
     if row.collection_paused or (before and before.collection_paused):
         known = replace(known, waived_until=facts.period_end(row))
     if was_paying and not _is_paying(row):
-        known = replace(known, free_since=_stripes_time(row), opening=())
+        free_at = (*known.free_at, _stripes_time(row))[-MOST_CHANGES:]
+        known = replace(known, free_at=free_at, opening=())
     elif _is_paying(row) and not was_paying:
         start = facts.period_start(row) if before or row.trial_end else seconds(row.created_at)
         opening = (Span(price, n, start, start + 1) for price, n in _opening(before, row).items())

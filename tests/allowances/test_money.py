@@ -446,6 +446,19 @@ def test_a_price_of_0_is_not_trusted_with_the_windows_of_the_plan_before_it(user
     assert user.left == 250 + 50
 
 
+def test_going_to_a_price_of_0_moves_no_window_that_an_earlier_gap_held():
+    user = Customer("month", "flexible")
+    plan = user.subscribe()
+    user.change("pro_yearly", proration="none")
+    user.go_to(40)
+    user.subscribe("boost")
+    user.latest = plan
+    user.change("team", billing_cycle_anchor={"type": "now"}, proration="none")
+    user.go_to(45)
+    user.change("starter", proration="none")
+    assert user.balance().resets_at == datetime(2027, 6, 1, tzinfo=UTC)
+
+
 def test_paying_after_a_price_of_0_opens_a_window(user):
     user.subscribe("starter")
     assert user.spend_all() == 50
