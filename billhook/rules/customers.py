@@ -206,9 +206,9 @@ def _after_writes(
     funded: dict[str, Funding | None] = {each.id: None for each in rows if each.id not in own}
     for row in (row for write in writes for row in write.bills if row.id in own):
         funded[row.id] = funding.of(row, own[row.id], context.now)
-    # News of an ended subscription does not tell the app whether the user has access otherwise.
-    live = (each for each in writes if isinstance(each.row, SubscriptionRow) and each.row.live)
-    if any(change.user_id == user.id for write in live for change in write.changes):
+    # News of a subscription without access does not tell the app whether the user has it otherwise.
+    active = (each for each in writes if isinstance(each.row, SubscriptionRow) and each.row.active)
+    if any(change.user_id == user.id for write in active for change in write.changes):
         user = replace(user, announced=True)
     return funding.given_to(user, funded, context.now)
 

@@ -251,9 +251,14 @@ def _has_outlasted_its_grant(
     bills = [*filter(None, [last_paid]), *since]
     if not _is_past_its_grant(row, now) or any(e.is_kept and e.amount_paid for e in bills):
         return False
-    lines = last_paid.period_lines if last_paid else ()
-    charged = sum(e.amount for e in lines if e.product_id == row.metadata.get(notes.GRANT))
-    return row.granted or (last_paid is not None and 0 < charged <= last_paid.amount_discount)
+    return row.granted or (last_paid is not None and _renewed_for_free(row, last_paid))
+
+
+def _renewed_for_free(row: SubscriptionRow, bill: Bill) -> bool:
+    """Return whether a bill renewed the granted product at no cost. A trial is no renewal."""
+    free = row.metadata.get(notes.GRANT, "")
+    own = (each for each in bill.period_lines if each.product_id == free)
+    return any(e.amount or e.quantity == 0 for e in own) and not bill.charges_for(free)
 
 
 def _is_past_its_grant(row: SubscriptionRow, now: datetime) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 from billhook.errors import ReadLags, StripeFailure, StripeUnavailable
 from billhook.formats.rows import LONG_AGO, Commit
-from billhook.rules.staleness import RetryLater
+from billhook.rules.staleness import RETRY_SECONDS, RetryLater
 from billhook.sync import events, sequence
 from billhook.sync.request import Request
 from billhook.sync.sequence import Outcome, Subject
@@ -76,7 +76,9 @@ class Runner:
                 return self.run_sources(request, user_ids, [subject.id], deciding)
             except ReadLags:
                 # The lagging read may be of a purchase that gives access, so it gets every retry.
-                retry = RetryLater("A read of a user's other purchases lags.")
+                # One more outlasts the doubt that an erasure during those retries casts on a read.
+                retries = len(RETRY_SECONDS) + 1
+                retry = RetryLater("A read of a user's other purchases lags.", retries)
             except StripeUnavailable:
                 self._stripe_down_until = request.clock.now() + OUTAGE
             except StripeFailure:

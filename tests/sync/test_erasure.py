@@ -183,6 +183,21 @@ def test_a_revoke_waits_for_a_subscription_that_an_erasure_has_put_in_doubt(worl
     assert world.user("u_1").has("pro")
 
 
+def test_a_revoke_outwaits_the_doubt_that_another_users_erasure_casts_meanwhile(world):
+    shared = world.account.subscribe(reference="u_1").customer
+    world.account.subscribe(shared, reference="u_2")
+    world.stripe.take_events()
+    second = world.account.subscribe(reference="u_2")
+    world.play()
+    world.account.lag(reads=2)
+    world.account.cancel_subscription(second.subscription)
+    world.deliver()
+    world.work(10)
+    world.erase("u_1")
+    world.settle()
+    assert (world.flips("u_2"), world.dlq.bodies) == (["granted"], [])
+
+
 def test_a_paid_invoice_keeps_its_payer_when_its_subscription_goes_to_an_erased_user(world):
     signup = world.account.subscribe(reference="u_2")
     world.account.cancel_subscription(signup.subscription)

@@ -173,6 +173,19 @@ def test_an_older_subscriber_is_revoked_though_a_newer_subscription_was_announce
     assert world.flips("u_1") == ["revoked"]
 
 
+@pytest.mark.parametrize("status", ["incomplete", "paused"])
+def test_an_older_subscriber_is_revoked_though_a_newer_subscription_never_gave_access(
+    world, status
+):
+    older = older_subscriber(world)
+    customer = world.account.create_customer({"user_id": "u_1"})
+    world.account.create_subscription(customer, status=status)
+    world.play()
+    world.account.cancel_subscription(older.subscription)
+    world.play()
+    assert world.flips("u_1") == ["revoked"]
+
+
 def test_an_older_subscriber_is_revoked_though_an_order_has_already_made_their_row(world):
     older = older_subscriber(world)
     world.account.checkout(customer=older.customer, metadata={"user_id": "u_1"})

@@ -385,6 +385,17 @@ def test_switching_an_ended_grant_to_another_plan_gives_nothing_until_it_is_paid
     assert world.user("u_1").plans == {"team": 1}
 
 
+def test_an_ended_grant_that_renewed_without_seats_buys_no_other_plan(world):
+    _, id = grant(world)
+    subscription = world.account.subscriptions[id]
+    undone = world.account.plan_to_end(subscription, None)
+    world.account.update_subscription(id, quantity=0, **undone)
+    days_pass(world, 8)
+    world.account.portal_change(id, "team", quantity=100, proration="none")
+    world.play()
+    assert [each.withheld for each in world.user("u_1").subscriptions] == ["grant_ended"]
+
+
 def test_a_period_that_was_paid_for_outlasts_a_switch_back_to_the_granted_plan(world):
     id = undone_grant(world)
     world.account.portal_change(id, "team", proration="none")
