@@ -221,6 +221,8 @@ class UserRow(AccessRow, frozen=True, kw_only=True):
     """The customer of each of those sales that has one."""
     announced: bool = False
     """Whether any change about the user's access or subscriptions was announced."""
+    only_features_announced: bool = False
+    """All that was announced is a `user.changed` without access, so a revoke is still news."""
     erased_at: datetime | None = None
     """When an earlier user with this id was erased."""
     first_version: int = 1

@@ -217,20 +217,25 @@ def settle(
     plans, settings = context.policy.plans, context.policy.access_settings
     row = replace(with_plans(derived(facts), plans), erased_at=erased_at, settings=settings)
     is_empty = not (row.customer_ids or row.order_ids)
-    is_silent = had_access and not user.row.announced
+    never_flipped = not user.row.announced or user.row.only_features_announced
+    is_silent = had_access and (not user.row.announced if row.active else never_flipped)
     owes_revoke = is_silent and not row.active
     if (is_empty and not stored) or (row == stored and not owes_revoke):
         return []
     row = replace(row, version=row.version + 1)
     about = {"customer_id": customer_id, "user_id": row.id}
     changes = flip(row, context, was_active=user.row.active or is_silent, **about)
-    if changes or (not is_silent and _plans_or_features_differ(user.row, row, plans)):
+    has_flipped = bool(changes)
+    if has_flipped or (not is_silent and _plans_or_features_differ(user.row, row, plans)):
         changes += (_change(USER_CHANGED, row, context, **about),)
     if stored and is_empty and user.erasure:
         # Everything in the row belonged to the erased user, so the row is deleted.
         is_owed = user.row.announced and not user.predates_erasure
         return [Write(stored, changes if is_owed else (), removes=True)]
-    return [Write(replace(row, announced=True) if changes else row, changes)]
+    if changes:
+        only_features = never_flipped and not (has_flipped or row.active)
+        row = replace(row, announced=True, only_features_announced=only_features)
+    return [Write(row, changes)]
 
 
 def _plans_or_features_differ(before: UserRow, after: UserRow, plans: Plans) -> bool:

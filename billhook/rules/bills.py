@@ -78,9 +78,10 @@ def _later(known: Bill, read: Bill) -> Bill:
     return replace(furthest, **{name: getattr(stored, name) for name in own})
 
 
-def _age(bill: Bill) -> tuple[datetime, datetime, str]:
+def _age(bill: Bill) -> tuple[datetime, bool, datetime, str]:
+    """Stripe's times are whole seconds, and a trial can be ended in the second that it began."""
     began_at = max((each.start for each in bill.lines), default=bill.created_at)
-    return bill.created_at, began_at, bill.id
+    return bill.created_at, not bill.is_first, began_at, bill.id
 
 
 def _still_needed(bills: list[Bill]) -> tuple[Bill, ...]:

@@ -63,7 +63,8 @@ class InvoiceSubject(Subject[InvoiceRow | None, FetchedInvoice]):
         if details:
             row, retry = _with_subscriber(request, stored, row, found, details)
         elif stored and stored.order_id:
-            row = replace(row, user_id=stored.user_id, order_id=stored.order_id)
+            named = translate.user_named_by(found, found.customer, key=request.policy.user_id_key)
+            row = replace(row, user_id=stored.user_id or named, order_id=stored.order_id)
         else:
             row, retry = _with_buyer(request, row, found)
         row, plans = invoices.merged(stored, row), request.policy.plans

@@ -317,9 +317,10 @@ class Customer:
         """Credit some of the latest invoice, or void the note on an open one."""
         for each in self.owns(self.account.invoices)[-1:]:
             notes = [e for e in self.account.credit_notes.naming(each["id"]) if not e["voided_at"]]
+            left = each["total"] - sum(note["amount"] for note in notes)
             if each["status"] == "open" and notes and variant % 2:
                 self.account.void_credit_note(notes[0]["id"])
-            elif each["status"] in ("open", "paid") and each["total"] > 500:
+            elif each["status"] in ("open", "paid") and left > 500:
                 paid_back = 100 * (each["status"] == "paid")
                 self.account.create_credit_note(each["id"], 100, out_of_band=paid_back)
 

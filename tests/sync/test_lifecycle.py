@@ -186,6 +186,17 @@ def test_an_older_subscriber_is_revoked_though_a_newer_subscription_never_gave_a
     assert world.flips("u_1") == ["revoked"]
 
 
+def test_an_older_subscriber_is_revoked_though_only_their_features_were_announced(simulate):
+    world = simulate(entitlements=True)
+    older = older_subscriber(world)
+    world.account.set_entitlements(world.account.create_customer({"user_id": "u_1"}), ["sso"])
+    world.play()
+    assert world.announced("user.") == ["user.changed"]
+    world.account.cancel_subscription(older.subscription)
+    world.play()
+    assert world.flips("u_1") == ["revoked"]
+
+
 def test_an_older_subscriber_is_revoked_though_an_order_has_already_made_their_row(world):
     older = older_subscriber(world)
     world.account.checkout(customer=older.customer, metadata={"user_id": "u_1"})

@@ -345,3 +345,17 @@ def test_the_reconciler_syncs_a_customer_whose_rows_are_older_than_its_ownerless
     world.an_hour_on()
 
     assert (world.app.invoice(invoice).user_id, world.user("ada").active) == (None, False)
+
+
+def test_an_orders_invoice_gets_its_user_from_a_read_that_follows_the_customers(world):
+    account = world.account
+    customer = account.create_customer()
+    invoice = account.sessions[account.checkout(customer=customer, invoice_creation=True)][
+        "invoice"
+    ]
+    world.play()
+    account.update_customer(customer, {"user_id": "ada"})
+    world.stripe.take_events()
+    account.create_credit_note(invoice, 100, out_of_band=100)
+    world.play()
+    assert world.app.invoice(invoice).user_id == "ada"

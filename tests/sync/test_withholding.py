@@ -417,6 +417,17 @@ def test_a_declined_sign_up_that_is_written_off_is_never_granted(world):
     assert (withheld(world, signup), world.flips("u_1")) == ("first_payment_failed", [])
 
 
+def test_a_write_off_is_no_recovery_if_the_trial_ended_in_the_second_that_it_began(world):
+    # Their invoices' ids come in either order.
+    ids = [world.account.subscribe(trial_days=2).subscription for _ in range(6)]
+    invoices = [world.account.end_trial(each, paid=False) for each in ids]
+    world.play()
+    for each in invoices:
+        world.account.mark_uncollectible(each)
+    world.play()
+    assert world.announced("subscription.recovered") == []
+
+
 def test_writing_off_a_payment_that_was_never_confirmed_is_no_recovery(world):
     invoice = world.account.renew(monthly(world).subscription, outcome="action_required")
     world.play()
