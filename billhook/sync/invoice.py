@@ -119,7 +119,8 @@ class InvoiceSubject(Subject[InvoiceRow | None, FetchedInvoice]):
                 yield OrderCredit(request, order.id, invoice)
             if not order.invoice_id:
                 yield CheckoutSubject(request, order.id)
-        for customer_id in bills.outdated_customers(request, [invoice]):
+        hiding = users.customer_with_hidden_user(request, invoice)
+        for customer_id in [hiding] if hiding else bills.outdated_customers(request, [invoice]):
             yield CustomerSubject(request, customer_id, coverable=False)
 
 

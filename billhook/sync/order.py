@@ -117,6 +117,8 @@ class CheckoutSubject(Subject[OrderRow | None, FetchedCheckout]):
         request, fetched, order = self.request, outcome.fetched, outcome.row
         if order and (invoice := credited_invoice(request, order)):
             yield OrderCredit(request.without_event(), order.id, invoice)
+        if order and (id := users.customer_with_hidden_user(request, order)):
+            yield CustomerSubject(request.without_event(), id, coverable=False)
         if fetched and fetched.other_order_id:
             yield dataclasses.replace(self, order_id=fetched.other_order_id)
         elif fetched and fetched.session.status == "complete" and fetched.session.customer:

@@ -127,6 +127,16 @@ def follow_sale(request: Request, sale: SaleRow | None) -> list[Commit]:
     return follow(request, customer, sale) if customer else []
 
 
+def customer_with_hidden_user(request: Request, sale: SaleRow) -> str | None:
+    """Return the customer to sync for an ownerless sale, if its row leaves an erased id out.
+
+    That id may have come back with this very sale, which only a new read of the customer shows.
+    """
+    is_ownerless = not (sale.user_id or sale.erased)
+    customer = request.stored(CustomerRow, sale.customer_id) if is_ownerless else None
+    return customer.id if customer and customer.erased else None
+
+
 def _assign(request: Request, customer: CustomerRow, listed: SaleRow) -> list[Commit]:
     """Give an ownerless sale the user of its subscription, or else of its customer."""
     sale = request.stored(type(listed), listed.id)

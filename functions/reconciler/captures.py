@@ -10,6 +10,7 @@ from billhook.formats.cursors import CapturesCursor, ListPosition
 from billhook.formats.messages import Message
 from billhook.formats.rows import OrderRow, PaymentRow
 from billhook.functions.reconciler.job import Job
+from billhook.rules import orders
 from billhook.stripe.api import Scope
 from billhook.stripe.reader import StripeReader
 from billhook.stripe.translate import intent_state
@@ -38,7 +39,8 @@ class Captures(Job[CapturesCursor]):
     def _check(self, scope: Scope, payment: PaymentRow) -> None:
         run = self.run
         order = run.store.get(OrderRow, scope.account, payment.order_id)
-        if not (order and order.status == "pending"):
+        # An import can have stored the outcome, and announces nothing.
+        if not order or (order.status != "pending" and orders.is_all_announced(order)):
             run.store.pending.remove(scope.account, payment)
             return
         try:

@@ -37,6 +37,19 @@ def test_a_capture_or_release_is_announced_once_by_the_next_run(world, act, outc
     assert (hourly(world), world.announced()) == (0, [f"order.{outcome}"])
 
 
+@pytest.mark.parametrize(("act", "outcome"), [("capture", "paid"), ("cancel_intent", "failed")])
+def test_an_outcome_that_an_import_stores_first_is_still_announced(world, act, outcome):
+    order = world.account.checkout(reference="u_1", manual_capture=True)
+    world.play()
+    getattr(world.account, act)(order)
+    world.ask("orders")
+    assert status(world, order) == outcome
+
+    hourly(world)
+
+    assert (hourly(world), world.announced()) == (0, [f"order.{outcome}"])
+
+
 def test_a_lifetime_deal_that_is_captured_gives_access(world):
     world.redeploy(lifetime_prices=("ltd",))
     hourly(world)

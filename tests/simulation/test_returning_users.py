@@ -1,0 +1,18 @@
+"""An erased id comes back while the sync of its first purchase is under way."""
+
+import pytest
+
+from tests.simulation.plans import Erase, Happen, Plan, Rest, Run, World
+from tests.simulation.search import play
+
+
+@pytest.mark.parametrize("action", ["buy_for_life", "buy"])
+@pytest.mark.parametrize("variant", [0, 6])
+def test_a_sale_that_was_read_before_the_link_gets_the_returning_user(action, variant):
+    purchase = Happen(0, action, variant=variant), Run(0, "after stripe")
+    steps = [Erase(0), *purchase, Happen(0, "link", "a"), Rest()]
+
+    schedule = play(Plan(World(lifetime_prices=True), steps))
+
+    assert schedule.violations == []
+    assert [row["user_id"] for row in schedule.ledger_of(0).rows["order"].values()] == ["a0"]
