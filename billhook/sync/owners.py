@@ -29,7 +29,8 @@ def find_owner(
         evidence = search_checkouts(request, customer_id, evidence, {bought.id})
     owner = owners.owner(bought, replace(evidence, may_link=bool(customer_id)))
     assert owner
-    row_agrees = row and row.link and not row.metadata_user_id
+    # A row leaves out an erased id that the metadata names.
+    row_agrees = row and row.link and not (row.metadata_user_id or row.erased)
     if customer_id and owner.is_from_link and not row_agrees:
         named = user_outranking_link(request, customer_id, evidence)
         owner = Owner(named) if named else owner

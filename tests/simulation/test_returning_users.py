@@ -16,3 +16,10 @@ def test_a_sale_that_was_read_before_the_link_gets_the_returning_user(action, va
 
     assert schedule.violations == []
     assert [row["user_id"] for row in schedule.ledger_of(0).rows["order"].values()] == ["a0"]
+
+
+def test_a_returning_user_outranks_a_link_that_was_stored_during_the_sync():
+    purchase = Happen(0, "buy_for_life"), Run(0, "after stripe"), Happen(0, "link", "a")
+    steps = [Erase(0), *purchase, Erase(0, "b"), Happen(0, "buy_for_life", "b"), Rest()]
+
+    assert play(Plan(World(lifetime_prices=True), steps)).violations == []
