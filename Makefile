@@ -41,15 +41,16 @@ test: $(VENV)
 	trap 'rm -rf "$$scratch"' EXIT; trap 'exit 130' INT TERM; \
 	TMPDIR=$$scratch $(BIN)/pytest -n 3 --dist loadgroup --no-loadscope-reorder --cov
 
-# Side by side, since the hauls use only one core.
+# Side by side, since the hauls use only one core. For other seeds: make soak FIRST=1000000
+FIRST ?= 0
 soak: $(VENV)
 	$(MAKE) -j 2 schedules credits hauls
 
 schedules: $(VENV)
-	$(BIN)/python -m tests.simulation
+	$(BIN)/python -m tests.simulation --first $(FIRST)
 
 credits: $(VENV)
-	$(BIN)/python -m tests.simulation.credits
+	$(BIN)/python -m tests.simulation.credits --first $(FIRST)
 
 hauls: $(VENV)
 	SOAK=1 $(BIN)/pytest -q -s tests/simulation/test_long_haul.py
