@@ -261,6 +261,8 @@ class CustomerRow(AccessRow, frozen=True, kw_only=True):
     """The `short_digest`s of the last completed Checkouts seen with their subscription active."""
     silent_lapses: tuple[str, ...] = ()
     """Subscriptions older than billhook that were unpaid or paused when they were first read."""
+    never_active: bool = False
+    """No read has shown access, and no revoke was announced, so an older loss is still news."""
     unsettled_user_ids: tuple[str, ...] | None = None
     """Set between the steps of a long commit: the users whom the next sync must look at again."""
     erased: bool = False

@@ -58,7 +58,8 @@ def apply(
     )
     first_seen = FirstSeen.among(stored, fresh.known, rows, context)
     customer = _without_erased(_customer_row(stored, fresh, rows, awaited), rows, users, fresh)
-    customer = replace(customer, silent_lapses=first_seen.silent_lapses)
+    never_active = _was_never_active(stored) and not (customer.active or first_seen.has_left)
+    customer = replace(customer, silent_lapses=first_seen.silent_lapses, never_active=never_active)
     customer = access.with_plans(customer, context.policy.plans)
 
     holders = {id: _holding(e.row, stored, customer, fresh.known, rows) for id, e in users.items()}
@@ -160,7 +161,7 @@ class FirstSeen(NamedTuple):
             active=unclaimed & {each.id for each in older},
             lost=lost | announced,
             silent_lapses=tuple(each.id for each in lapsed if each.user_id not in followed),
-            has_left=bool(announced or (lost and not stored.synced_at)),
+            has_left=bool(announced or lost) and _was_never_active(stored),
         )
 
     def gave_access_to(self, user: UserRow, rows: list[SubscriptionRow]) -> bool:
@@ -169,6 +170,10 @@ class FirstSeen(NamedTuple):
         has_lost = any(each.id in self.lost for each in own) and not access.derived(user).active
         # A subscription that stopped before it became this user's says nothing about their past.
         return has_lost or any(each.active and each.id in self.active for each in own)
+
+
+def _was_never_active(stored: CustomerRow) -> bool:
+    return stored.never_active or not stored.synced_at
 
 
 def _holding(

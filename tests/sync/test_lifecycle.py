@@ -197,6 +197,20 @@ def test_an_older_subscriber_is_revoked_though_only_their_features_were_announce
     assert world.flips("u_1") == ["revoked"]
 
 
+def test_a_customer_is_revoked_once_though_a_users_lapse_is_heard_of_last(world):
+    older = older_subscriber(world)
+    other = world.account.create_subscription(older.customer, metadata={"user_id": "u_2"})
+    first = world.stripe.take_events()
+    world.account.update_subscription(older.subscription, status="paused")
+    lapse = world.stripe.take_events()
+    world.play(first)
+    world.account.cancel_subscription(other)
+    world.play()
+    world.play(lapse)
+    assert world.flips("u_1") == ["revoked"]
+    assert world.announced("customer.access.revoked") == ["customer.access.revoked"]
+
+
 def test_an_older_subscriber_is_revoked_though_an_order_has_already_made_their_row(world):
     older = older_subscriber(world)
     world.account.checkout(customer=older.customer, metadata={"user_id": "u_1"})
