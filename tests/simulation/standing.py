@@ -50,6 +50,7 @@ class Bill(NamedTuple):
     products: set[str]
     is_for_a_plan: bool
     """It charges for more than add-ons."""
+    is_from_credit: bool
     is_lost: bool
     has_failed: bool
     is_under_way: bool
@@ -74,6 +75,8 @@ def standing_of(account, customer, id, shut_out):
         "grant_ended": books.has_outlasted(grant, held, is_on_trial) if is_over else None,
         "unpaid": books.is_long_unpaid(now) or books.was_shut_out(shut_out, now),
     }
+    for reason in books.reasons_to_doubt_credit():
+        verdicts[reason] = verdicts[reason] or PERHAPS
     if verdicts["unpaid"] and customer.free_until.get(id, 0) >= books.owed[0].created_at:
         # The seller has paused collection since, which may be meant to forgive the debt.
         verdicts["unpaid"] = PERHAPS
@@ -112,6 +115,16 @@ class Books:
             return self.is_plain and (not self.owed or any(e.has_failed for e in self.owed))
         # A lost payment for a change is a part of its period's price, and of no later period's.
         return PERHAPS if any(each.is_lost for each in self.recent) else None
+
+    def reasons_to_doubt_credit(self):
+        """Credit for unused time has settled the last period, but was not backed by money."""
+        if not (self.paid and self.paid[-1].is_from_credit):
+            return
+        for each in self.bills[: self.bills.index(self.paid[-1])]:
+            if each.is_lost:
+                yield "dispute_lost"
+            elif each.is_for_a_period and each.status != "paid":
+                yield "first_payment_failed" if each.is_first else "unpaid"
 
     def has_never_paid(self):
         first = next((each for each in self.bills if each.is_first), None)
@@ -179,6 +192,7 @@ def _bill(account, customer, invoice):
         received=0 if is_lost else invoice["amount_paid"],
         products=set(map(_product_of, lines)),
         is_for_a_plan=any(map(_charges_for_a_plan, lines)),
+        is_from_credit=invoice["starting_balance"] < 0 or any(e["amount"] < 0 for e in lines),
         is_lost=is_lost,
         has_failed=status != "paid" and invoice["attempt_count"] > 0,
         is_under_way=any(account.payment_intents[e]["status"] == "processing" for e in intents),
