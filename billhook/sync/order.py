@@ -85,6 +85,8 @@ class CheckoutSubject(Subject[OrderRow | None, FetchedCheckout]):
         reversals = fetch_refunds_and_disputes(request, intent_id) if self.reads_refunds else None
         if purchases.is_uncounted(order, request.policy.plans):
             order = replace(order, is_counted=True)
+            if invoice := credited_invoice(request, order):
+                order = orders.with_credit(order, invoice)
             # With a key that may not read refunds, the buyer still gets what they paid for.
             with suppress(StripeForbidden):
                 reversals = reversals or fetch_refunds_and_disputes(request, intent_id)

@@ -101,6 +101,7 @@ class History:
                     self.once_unnamed.add(key)
         for customer in self.customers.values():
             for intent, order in customer.orders.items():
+                self.made_at.setdefault(intent, now)
                 if order.session and account.sessions[order.session]["status"] == "open":
                     self.at_checkout_until[intent] = now + 1
         for event in events:

@@ -111,3 +111,17 @@ def test_a_purchase_that_only_an_older_checkout_makes_theirs_prevents_a_revoke(w
     world.play(late)
 
     assert world.flips("u_1") == ["granted"]
+
+
+def test_a_credited_order_gives_nothing_when_its_price_becomes_a_deal(simulate):
+    world = simulate()
+    account = world.account
+    order = account.checkout(metadata=USER, prices=["ltd"], invoice_creation=True)
+    invoice = account.invoices[account.sessions[order]["invoice"]]
+    account.create_credit_note(invoice["id"], invoice["total"], out_of_band=invoice["total"])
+    world.play()
+
+    world.redeploy(lifetime_prices=("ltd",))
+    world.an_hour_on()
+
+    assert world.flips("u_1") == []

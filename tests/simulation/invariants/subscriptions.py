@@ -95,8 +95,11 @@ def _may_show(history, row, truth):
 def _may_leave_out(row, id):
     def fits(moment):
         truth = moment.subscriptions.get(id)
-        is_anothers = truth and row["kind"] == "user" and truth.payer != row["id"]
-        return truth and (truth.status in ENDED or is_anothers)
+        if not truth:
+            return False
+        is_hidden = truth.is_at_checkout and not truth.given_to
+        is_theirs = row["kind"] != "user" or (truth.payer == row["id"] and not is_hidden)
+        return truth.status in ENDED or not is_theirs
 
     return fits
 
