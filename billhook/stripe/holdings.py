@@ -91,7 +91,10 @@ def _collect(
     every = [*found.values(), *singly]
     holdings = Holdings(customer, every, tuple(skipped.values()), tuple(unread), more_after)
     is_final = customer.deleted and all(each.status == "canceled" for each in every)
-    return holdings, is_final or (len(pages) == 1 and not singly)
+    if is_final or len(pages) > 1 or singly:
+        return holdings, is_final
+    # If the live ones took a page of their own, the customer came with the page before it.
+    return holdings, not more_after or stripe.customer(customer_id) == customer
 
 
 def _ended(page: Listing[Subscription]) -> dict[str, Subscription]:
