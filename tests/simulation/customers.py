@@ -460,6 +460,8 @@ class Customer:
     def _collect(self, variant):
         """Do something about the oldest open invoice, and return whether there is one."""
         due = [each["id"] for each in self.owns(self.account.invoices) if each["status"] == "open"]
+        if due and self._payment_status(due[0]) == "processing":
+            return True  # Nobody can touch one whose debit is under way.
         if due and variant % 6 >= 4:
             (self.account.void_invoice, self.account.mark_uncollectible)[variant % 2](due[0])
         elif due:
