@@ -84,6 +84,9 @@ def _facts(row: OrderRow, before: OrderRow | None, context: Context) -> Iterator
         return
     seen = before is not None and before.status == row.status
     novelty = sales.novelty(seen=seen, changed=bool(before), since=row.created_at, context=context)
+    # The order has its PaymentIntent's id if that was stored before its session was listed.
+    is_of_session = (context.object_id or "").startswith("cs_")
+    is_about_it = is_of_session or context.object_id in (row.id, row.payment_intent_id or row.id)
     # A success page can be an old bookmark, so only an event makes an old order news.
-    is_own = not context.is_call and context.object_id in (row.id, row.payment_intent_id or row.id)
+    is_own = is_about_it and not context.is_call
     yield Fact(f"order.{row.status}", ONLY_ONCE, novelty, is_own, {})

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from billhook.errors import StripeForbidden
 from billhook.formats.rows import Commit, InvoiceRow, OrderRow, SubscriptionRow
-from billhook.rules import invoices, orders, owners, purchases, sales, staleness
+from billhook.rules import erasures, invoices, orders, owners, purchases, sales, staleness
 from billhook.rules.fences import Span
 from billhook.rules.owners import Bought
 from billhook.rules.sales import CreditNotes
@@ -137,7 +137,8 @@ def _with_subscriber(
     if known and known.erased:
         # Somebody else may have paid it, before the subscription became the erased user's.
         billed_to = translate.user_named_by(details, key=request.policy.user_id_key)
-        if billed_to and not request.store.erasures(request.account, [billed_to]):
+        erased = request.store.erasures(request.account, filter(None, [billed_to]))
+        if billed_to and row.bought_at >= erasures.since(erased.get(billed_to)):
             return replace(row, user_id=billed_to), None
         return row if sales.payer_of(stored) else row.anonymized(), None
     # An incomplete subscription has another event to come.

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.simulation.plans import Erase, Happen, Plan, Rest, Run, World
+from tests.simulation.plans import OPERATOR, Erase, Happen, Plan, Rest, Run, World
 from tests.simulation.search import play
 
 
@@ -23,3 +23,14 @@ def test_a_returning_user_outranks_a_link_that_was_stored_during_the_sync():
     steps = [Erase(0), *purchase, Erase(0, "b"), Happen(0, "buy_for_life", "b"), Rest()]
 
     assert play(Plan(World(lifetime_prices=True), steps)).violations == []
+
+
+def test_a_returning_user_keeps_their_invoice_when_its_subscriptions_next_user_is_erased():
+    bought = Happen(0, "check_out", "a", "late", variant=3)
+    leaving = Happen(0, "move_subscription", "b"), Happen(0, "cancel_all"), Erase(0, "b")
+    steps = [Erase(0), bought, *leaving, Run(OPERATOR), *[Run(0)] * 4, Rest()]
+
+    schedule = play(Plan(World(), steps))
+
+    assert schedule.violations == []
+    assert [row["user_id"] for row in schedule.ledger_of(0).rows["invoice"].values()] == ["a0"]

@@ -150,3 +150,13 @@ def test_a_deleted_customers_invoice_is_still_announced(world):
     world.stripe.faults.missing.add(signup.customer)
     world.play([event for event in world.stripe.take_events() if event.type == "invoice.paid"])
     assert [(c.type, c.user_id) for c in world.changes()] == [("invoice.paid", None)]
+
+
+def test_a_checkout_announces_the_order_that_an_import_stored_by_its_intent(simulate):
+    world = simulate(payment_intents=True)
+    session = world.account.checkout(intent_metadata={"user_id": "u_1"}, status="open")
+    world.account.complete_checkout(session, stop_after="payment")
+    world.ask("history")
+    world.account.complete_checkout(session)
+    world.play([e for e in world.stripe.take_events() if e.type.startswith("checkout.")])
+    assert world.announced("order.") == ["order.paid"]
