@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from billhook.allowances.payments import Payments
 from billhook.allowances.quotas import Measure
+from billhook.formats.catalog import MAX_AMOUNT
 from billhook.formats.funding import FOREVER
 from billhook.formats.usage import Debt, Window
 
@@ -48,9 +49,13 @@ def _after(debt: Debt, end: int, used: int, payments: Payments, measure: Measure
     elif credited_at is None:
         advanced += beyond
     else:
+        # Use beyond what the credit took back was made on trust.
+        most = int(min(MAX_AMOUNT, payments.billed.highest(start, end))) * measure(credited_at, end)
+        returned = min(beyond, max(0, ceil(most - settled.worth(credited_at, end, measure))))
+        owed, advanced = owed + returned, advanced + beyond - returned
         # An upgrade has a credit too, so the plan that they kept is the one after the first fall.
         fell_at = settled.first_fall(credited_at, end) or credited_at
-        owed, kept = owed + beyond, min(kept, settled.lowest(fell_at, end))
+        kept = min(kept, settled.lowest(fell_at, end))
     if not (owed or advanced):
         return Debt(end, overcredited=overcredited)
     largest = max(debt.largest, used if beyond > 0 else 0)

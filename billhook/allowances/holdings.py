@@ -211,16 +211,18 @@ class Holding:
         Seats from before a change that were never credited can be paid for beyond that.
         """
         if subscription := self.subscription:
-            prices = facts.billed_seats(subscription)
-            present = [each for each in self._paid if each.price in prices]
-            for end in (facts.period_end(subscription), facts.period_start(subscription)):
-                before, after = (
-                    sum(each.seats for each in present if each.start <= time < each.end)
-                    for time in (end - 1, end)
-                )
-                if before > max(0, after):
-                    return end
+            start, end = facts.period_start(subscription), facts.period_end(subscription)
+            if any(self._runs_out(each.price, end) for each in self._paid if each.end == end):
+                return end
+            if any(self._runs_out(price, start) for price in facts.billed_seats(subscription)):
+                return start
         return facts.paid_until(self._paid)
+
+    def _runs_out(self, price: str, at: int) -> bool:
+        """Return whether fewer seats of a price are paid for from a time on than before it."""
+        spans = [each for each in self._paid if each.price == price]
+        before, after = (sum(e.seats for e in spans if e.start <= t < e.end) for t in (at - 1, at))
+        return before > max(0, after)
 
     def _stretch(self, span: Span) -> Stretch:
         return Stretch(span.start, span.end, self._seats([(span.price, span.seats)]))

@@ -30,19 +30,18 @@ class Payments:
     @cached_property
     def paid(self) -> Timeline:
         """What is paid for and still held."""
-        return self._timeline(lambda each: each.paid, self._givers)
+        return self._timeline(lambda each: each.paid)
 
     @cached_property
     def due(self) -> Timeline:
         """What is paid for, and what is given on trust after that."""
-        return self._timeline(lambda each: (*each.paid, *each.trusted), self._givers)
+        return self._timeline(lambda each: (*each.paid, *each.trusted))
 
     @cached_property
     def settled(self) -> Timeline:
         """What a past window's use is set against. An invoice that is only late counts as paid."""
         return self._timeline(
-            lambda each: (*each.paid, *(each.trusted if each.expects_an_invoice else ())),
-            self.holdings,
+            lambda each: (*each.paid, *(each.trusted if each.expects_an_invoice else ()))
         )
 
     @cached_property
@@ -52,17 +51,13 @@ class Payments:
 
     def seats_at(self, time: int) -> Seats:
         """Return the seats that are due at a time."""
-        stretches = _until_the_end(lambda each: (*each.paid, *each.trusted), self._givers)
+        stretches = _until_the_end(lambda each: (*each.paid, *each.trusted), self.holdings)
         return self._with_features(added(*(e.seats for e in stretches if e.start <= time < e.end)))
 
     def first_credit(self, start: int, end: int) -> int | None:
-        """Return the first time between two that was credited back, if any was."""
-        spans = (
-            (min(a, holding.end), min(b, holding.end + 1))
-            for holding in self.holdings
-            for a, b in holding.credited
-        )
-        return min((max(a, start) for a, b in spans if a <= end and b > start), default=None)
+        """Return the first time between two at which a credit begins, if any does."""
+        times = (min(a, holding.end) for holding in self.holdings for a, _ in holding.credited)
+        return min((each for each in times if start <= each <= end), default=None)
 
     def left_over(self, start: int, end: int) -> Fraction:
         """Return what the subscriptions that ended between two times had still paid for."""
@@ -90,20 +85,13 @@ class Payments:
     def _overcredits(self, start: int, end: int) -> Iterator[list[Stretch]]:
         return (e for each in self.holdings for at, e in each.overcredits if start <= at < end)
 
-    @property
-    def _givers(self) -> list[Holding]:
-        """The holdings that count. A live subscription that gives no access gives no credits."""
-        return [each for each in self.holdings if each.is_active or not each.subscription]
-
     def _worth(self, stretches: Iterable[Stretch], since: int) -> Fraction:
         """Return the worth of time outside any window, counted back from its end as Stripe does."""
         timeline = Timeline(stretches, self._quotas.level)
         return timeline.worth(since, FOREVER, lambda start, end: -position(start, self.period, end))
 
-    def _timeline(
-        self, stretches_of: Callable[[Holding], Iterable[Stretch]], holdings: Iterable[Holding]
-    ) -> Timeline:
-        return Timeline(_until_the_end(stretches_of, holdings), self._level)
+    def _timeline(self, stretches_of: Callable[[Holding], Iterable[Stretch]]) -> Timeline:
+        return Timeline(_until_the_end(stretches_of, self.holdings), self._level)
 
     def _level(self, seats: Seats) -> Level:
         return self._quotas.level(self._with_features(seats))

@@ -33,18 +33,23 @@ def soak(seeds, jobs):
     gc.set_threshold(100_000)
     tasks = [seeds[at : at + SEEDS_PER_TASK] for at in range(0, len(seeds), SEEDS_PER_TASK)]
     with ProcessPoolExecutor(jobs) as pool:
-        report = reduce(Report.add, pool.map(search, tasks), Report())
+        report = reduce(Report.add, pool.map(search_aloud, tasks), Report())
     print(*(f"{count:>12,} {name}" for name, count in sorted(report.tally.items())), sep="\n")
     print("The most that a greedy customer got:")
     for name, (figure, seed) in sorted(report.records.items()):
         print(f"{figure:>12,.3f} {name} (seed {seed})")
-    for seed, violation in report.violations.items():
-        print(f"Seed {seed}: {violation}")
     print(
         f"{len(report.violations)} violations and {report.tally[TOO_HARD]} {TOO_HARD} "
         f"in {time.monotonic() - began:,.0f} s."
     )
     return bool(report.violations)
+
+
+def search_aloud(seeds):
+    report = search(seeds)
+    for seed, violation in report.violations.items():
+        print(f"Seed {seed}: {violation}", flush=True)
+    return report
 
 
 if __name__ == "__main__":
