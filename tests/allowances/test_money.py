@@ -311,6 +311,15 @@ def test_a_credit_from_a_payment_that_is_then_disputed_buys_no_more(customers, r
     assert user.left <= FREE
 
 
+def test_going_back_up_by_debit_is_not_trusted_like_a_renewal(user):
+    user.subscribe("team", 100)
+    user.change("pro", proration="none")
+    user.go_to(31)
+    actions.use_a_debit(user, random.Random(0))
+    user.change("team", 100)
+    assert user.left == 1000
+
+
 def test_an_upgrade_on_terms_counts_until_it_is_overdue(user):
     user.subscribe("team", collection_method="send_invoice", days_until_due=7)
     user.pay_open_invoices()
@@ -566,6 +575,18 @@ def test_what_was_used_of_a_grant_is_no_debt_once_it_has_ended(user):
     assert (user.left, user.balance().owed) == (about(1500), 0)
 
 
+def test_paid_time_stays_in_its_window_when_the_user_goes_back_to_an_ended_grant(user):
+    grant = user.grant("team", 1, days=7)
+    user.update(cancel_at_period_end=False)
+    user.go_to(30)
+    user.subscribe("boost")
+    user.latest = grant
+    user.change("pro", billing_cycle_anchor={"type": "now"})
+    user.go_to(30 + 31 / 2)
+    user.change("team", proration="none", billing_cycle_anchor={"type": "now"})
+    assert user.left == about(250 + 500)
+
+
 def test_a_grant_is_not_given_again_by_each_window_that_a_payment_opens(user):
     user.grant("team", 10, days=30)
     spent = user.spend_all()
@@ -656,6 +677,18 @@ def test_use_in_a_window_that_a_late_payment_moves_is_not_forgotten():
     user.pay_open_invoices()
     user.go_to(46)
     assert (spent + user.spend_all(), user.dollars) == (about(1500 + 1000), about(30))
+
+
+def test_the_grace_of_a_period_without_an_invoice_comes_off_no_plan():
+    user = Customer("month", "flexible")
+    user.subscribe("team_yearly")
+    user.change("team", 2, billing_cycle_anchor={"type": "now"})
+    user.go_to(15)
+    user.update(billing_cycle_anchor={"type": "now"}, proration_behavior="none")
+    user.go_to(31)
+    assert user.spend_all() == 1000
+    user.go_to(80)
+    assert (user.left, user.balance().owed) == (1000, 0)
 
 
 def test_a_paid_change_does_not_open_the_window_of_an_unpaid_renewal(user):
