@@ -144,6 +144,8 @@ def _has_lost_its_payment(
     """Return whether a dispute took the last payment for a period, or most of what was paid."""
     # A dispute of an earlier period does not lock out somebody whose renewal is still on its way.
     has_failed = any(each.has_failed and each.status != "paid" for each in bills)
+    # One that was written off before it was first read never showed its failure.
+    has_failed |= any(each.status == "uncollectible" and each.attempted for each in bills)
     was_lost = before is not None and before.withheld == "dispute_lost"
     has_no_renewal_coming = was_lost or has_failed or row.status == "past_due"
     began_at = _period_start(row)

@@ -130,6 +130,16 @@ def test_a_loss_that_an_import_finds_before_its_event_is_still_a_change(world):
     assert told == [(("withheld",), "dispute_lost")]
 
 
+def test_a_lost_dispute_ends_access_if_the_renewal_is_written_off_before_it_is_read(world):
+    account, signup = world.account, monthly(world)
+    world.skip(31 * DAY)
+    account.mark_uncollectible(account.renew(signup.subscription, paid=False))
+    world.play()
+    lose(world, signup.invoice)
+    world.play()
+    assert withheld(world, signup) == "dispute_lost"
+
+
 def test_a_late_invoice_does_not_lock_out_a_payer_who_lost_an_earlier_dispute(world):
     signup = monthly(world)
     world.account.renew(signup.subscription)
