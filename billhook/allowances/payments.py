@@ -55,8 +55,11 @@ class Payments:
         return self._with_features(added(*(e.seats for e in stretches if e.start <= time < e.end)))
 
     def first_credit(self, start: int, end: int) -> int | None:
-        """Return the first time between two at which a credit begins, if any does."""
-        times = (min(a, holding.end) for holding in self.holdings for a, _ in holding.credited)
+        """Return the first time between two at which a credit begins or exceeds its charge."""
+        times = [min(a, holding.end) for holding in self.holdings for a, _ in holding.credited]
+        paid = _until_the_end(lambda each: each.paid, self.holdings)
+        short = (e for e in paid if e.end > start and self._quotas.level(e.seats) < 0)
+        times += (max(each.start, start) for each in short)
         return min((each for each in times if start <= each <= end), default=None)
 
     def left_over(self, start: int, end: int) -> Fraction:

@@ -320,6 +320,19 @@ def test_going_back_up_by_debit_is_not_trusted_like_a_renewal(user):
     assert user.left == 1000
 
 
+def test_a_credit_for_an_invoice_that_falls_overdue_buys_no_more_daily_credits(customers):
+    user = customers("day")
+    user.subscribe("team", 100, collection_method="send_invoice", days_until_due=20)
+    user.go_to(10)
+    user.change("team", 1, billing_cycle_anchor={"type": "now"})
+    user.subscribe("team", 50)
+    for day in range(11, 20):
+        user.go_to(day + 0.5)
+        user.spend_all()
+    user.go_to(21.5)
+    assert user.left == FREE
+
+
 def test_an_upgrade_on_terms_counts_until_it_is_overdue(user):
     user.subscribe("team", collection_method="send_invoice", days_until_due=7)
     user.pay_open_invoices()
