@@ -322,14 +322,15 @@ def test_going_back_up_by_debit_is_not_trusted_like_a_renewal(user):
 
 def test_a_credit_for_an_invoice_that_falls_overdue_buys_no_more_daily_credits(customers):
     user = customers("day")
-    user.subscribe("team", 100, collection_method="send_invoice", days_until_due=20)
-    user.go_to(10)
+    user.subscribe("team", 100, collection_method="send_invoice", days_until_due=29)
+    user.go_to(19)
+    user.spend_all()
     user.change("team", 1, billing_cycle_anchor={"type": "now"})
-    user.subscribe("team", 50)
-    for day in range(11, 20):
+    user.subscribe("team", 34)
+    for day in range(20, 29):
         user.go_to(day + 0.5)
         user.spend_all()
-    user.go_to(21.5)
+    user.go_to(30.5, work=False)
     assert user.left == FREE
 
 
