@@ -90,7 +90,7 @@ class Merchant:
     def grace(self):
         """One window of the most that they were ever billed for at one time, paid or not.
 
-        Seats that were billed for under a week count only for their money. An item that is still
+        Seats that were added for under a week count only for their money. An item that is still
         held counts as billed until now.
         """
         billed, lines = [], defaultdict(list)
@@ -98,9 +98,10 @@ class Merchant:
             for offer, cents, line in self._lines(invoice):
                 start, end = line["period"]["start"], line["period"]["end"]
                 quota = offer.quota(line["quantity"])
-                if end - start < 7 * DAY:
-                    quota = min(quota, cents * self._rate(offer))
                 item = line["parent"]["subscription_item_details"]["subscription_item"]
+                if end - start < 7 * DAY:
+                    before = sum(n for a, b, n in lines[item] if a < start <= b)
+                    quota = min(quota, max(0, before) + cents * self._rate(offer))
                 # Stripe can bill an item anew without crediting what it has billed before.
                 earlier = sum(n for a, b, n in lines[item] if a <= start < b)
                 lines[item].append(
