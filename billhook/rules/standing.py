@@ -250,8 +250,10 @@ def _has_outlasted_its_grant(
     """
     if row.items and all(each.withheld for each in row.items):
         return True
-    bills = [*filter(None, [last_paid]), *since]
-    if not _is_past_its_grant(row, now) or any(e.is_kept and e.amount_paid for e in bills):
+    kept = [each for each in (last_paid, *since) if each and each.is_kept]
+    # A bill that the customer's credit balance has paid shows no amount paid.
+    charged = sum(sum(line.amount for line in e.lines) - e.amount_discount for e in kept)
+    if not _is_past_its_grant(row, now) or charged > 0 or any(e.amount_paid for e in kept):
         return False
     return row.granted or (last_paid is not None and _renewed_for_free(row, last_paid))
 

@@ -601,6 +601,18 @@ def test_paid_time_stays_in_its_window_when_the_user_goes_back_to_an_ended_grant
     assert user.left == about(250 + 500)
 
 
+def test_a_change_from_a_grant_that_the_credit_balance_pays_for_is_paid():
+    user = Customer("month", "flexible")
+    user.subscribe("pro_yearly")
+    user.cancel(prorate=True, invoice_now=True)
+    user.grant("pro", 1, days=7)
+    user.update(trial_end="now")
+    user.change("team")
+    user.go_to(10)
+    user.update(metadata={"read": "again"})
+    assert (user.app.user(USER).plan, user.dollars) == ("team", 200)
+
+
 def test_a_grant_is_not_given_again_by_each_window_that_a_payment_opens(user):
     user.grant("team", 10, days=30)
     spent = user.spend_all()
