@@ -103,10 +103,10 @@ class Payer:
         A credit that is invoiced late can pay back for time that they have used in between.
         """
         quotas = [quota for at, quota in self._diary if at >= self._overdrawn_at]
-        credits, ids = list(self._credits()), {id for id, _ in self._lines()}
+        credits = list(self._credits())
         for at, _, was in self._spends:
             if any(start < at < end for _, start, end in credits):
-                invoiced = sum(max(0, self._invoiced_quota(id, at)) for id in ids)
+                invoiced = self._invoiced_total(at)
                 quotas += [invoiced] if invoiced < was else []
         return min(quotas, default=inf)
 
@@ -138,7 +138,8 @@ class Payer:
         # Without a next reset, they still have the time that is paid for.
         start, end = self._window(balance) if balance.resets_at else (now, self._next(now))
         until = min(end, self._free_until)
-        due = (self._worth(start, now) + self._worth_ahead(now, until)) / (end - start)
+        past = self._worth(start, now) - self._credited_since(start, now)
+        due = (past + self._worth_ahead(now, until)) / (end - start)
         if not balance.resets_at and self._is_ahead:
             return None
         # Credits that they spent and were paid back for may come off all but the plan they kept.
@@ -166,6 +167,20 @@ class Payer:
         start = max(start, self._began_at)
         steps = pairwise([*self._diary, (end, 0)])
         return sum(quota * max(0, min(b, end) - max(a, start)) for (a, quota), (b, _) in steps)
+
+    def _credited_since(self, start, end):
+        """The part of that worth which a later invoice has paid back."""
+        cuts = {time for _, *times in self._credits() for time in times if start < time < end}
+        return sum(
+            max(0, self._worth(a, b) - self._invoiced_total(a) * (b - a))
+            for a, b in pairwise(sorted({start, end, *cuts}))
+            if any(since <= a < until for _, since, until in self._credits())
+            and self._invoiced_total(a) == self._invoiced_total(b - 1)
+        )
+
+    def _invoiced_total(self, time):
+        ids = {id for id, _ in self._lines()}
+        return sum(max(0, self._invoiced_quota(id, time)) for id in ids)
 
     def _worth_ahead(self, now, end):
         return sum(self._quota_at(a) * (b - a) for a, b in self._stretches(now, end))
