@@ -195,7 +195,10 @@ class Holding:
         funding, paid_until = self.funding, self._paid_until()
         if funding.opening and (start := funding.opening[0].start) >= paid_until:
             return Stretch(start, FOREVER, self._seats_at(funding.opening, start))
-        if paid_until <= funding.free_since:
+        # A subscription that was free when its paid time ran out has no renewal to trust.
+        went_free = all(each.start < funding.free_since for each in self._paid)
+        is_back_later = max(funding.held_since, funding.changed_at) > paid_until
+        if paid_until <= funding.free_since or (went_free and is_back_later):
             return None
         items = self.subscription.items if self.subscription else ()
         lengths = (

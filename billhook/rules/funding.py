@@ -137,11 +137,11 @@ def _with_bills(
             funding = replace(funding, opening=(*(lines if is_under_way else ()), *metered))
         if has_failed:
             funding = _with_failure(funding, bill, lines, history)
-        elif bill.status == "void":
-            voided += lines
+        elif bill.status == "void" and bill.billing_reason == "subscription_cycle":
             # A customer can make Stripe void the invoice of a change, but not that of a renewal.
-            waived = (each.end for each in lines if bill.billing_reason == "subscription_cycle")
-            funding = replace(funding, waived_until=max([funding.waived_until, *waived]))
+            voided += lines
+            ends = (each.end for each in lines)
+            funding = replace(funding, waived_until=max([funding.waived_until, *ends]))
         elif bill.status == "paid":
             lines = _beyond_presumed(bill, history)
             funding = _with_payment(funding, bill, lines, voided, money_lasts_until)

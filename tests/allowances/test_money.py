@@ -334,6 +334,33 @@ def test_a_credit_for_an_invoice_that_falls_overdue_buys_no_more_daily_credits(c
     assert user.left == FREE
 
 
+def test_the_voided_invoice_of_a_declined_change_makes_no_credit_real():
+    user = Customer("month", "flexible")
+    user.subscribe("team")
+    user.change("team", 100, "create_prorations")
+    user.card("chargeCustomerFail")
+    user.change("team_yearly", 100, payment_behavior="pending_if_incomplete")
+    user.change("team_yearly", 100, "create_prorations")
+    user.change("team", 100, payment_behavior="pending_if_incomplete")
+    user.subscribe("team", 500)
+    assert user.dollars == 10
+    assert user.left <= 500
+
+
+def test_an_item_that_comes_back_after_a_free_month_waits_for_its_invoice():
+    user = Customer("month", "flexible")
+    user.subscribe("starter")
+    user.update(items=[{"price": "price_boost"}], proration_behavior="always_invoice")
+    user.spend_all()
+    user.go_to(29)
+    boost = user.subscriptions[0]["items"]["data"][1]["id"]
+    user.update(items=[{"id": boost, "deleted": True}], proration_behavior="none")
+    user.go_to(50)
+    user.update(items=[{"price": "price_boost"}], proration_behavior="none")
+    assert user.dollars == 5
+    assert user.left <= 50
+
+
 def test_an_upgrade_on_terms_counts_until_it_is_overdue(user):
     user.subscribe("team", collection_method="send_invoice", days_until_due=7)
     user.pay_open_invoices()
