@@ -40,7 +40,8 @@ class Holding:
         metered = quotas.seats((e.names, 1) for e in items if e.quantity is None and not e.withheld)
         self._riders = {PAYING: 1, **metered}
         self._metered = {facts.price_key(e.price_id) for e in items if e.quantity is None}
-        self.present = self._seats(facts.billed_seats(subscription).items() if subscription else ())
+        self._billed_seats = facts.billed_seats(subscription) if subscription else {}
+        self.present = self._seats(self._billed_seats.items())
 
     @property
     def names_the_allowance(self) -> bool:
@@ -81,7 +82,7 @@ class Holding:
         if not (subscription and sequel and self.is_billed and subscription.status == "active"):
             return []
         has_failed = any(each.end > sequel.start for each in self._unpaid)
-        if has_failed or not facts.billed_seats(subscription):
+        if has_failed or not self._billed_seats:
             return []
         seats = added(self._quotas.lesser(sequel.seats, self.present), self._riders)
         # Where an earlier price is still paid for, only what that lacks is given on trust.
@@ -217,7 +218,7 @@ class Holding:
             start, end = facts.period_start(subscription), facts.period_end(subscription)
             if any(self._runs_out(each.price, end) for each in self._paid if each.end == end):
                 return end
-            if any(self._runs_out(price, start) for price in facts.billed_seats(subscription)):
+            if any(self._runs_out(price, start) for price in self._billed_seats):
                 return start
         return facts.paid_until(self._paid)
 
