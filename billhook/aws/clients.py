@@ -8,7 +8,11 @@ from botocore.config import Config
 
 # botocore would wait 60 s for an answer, which is longer than most of the functions live.
 TIMEOUTS = Config(
-    connect_timeout=2, read_timeout=4, retries={"mode": "standard", "total_max_attempts": 3}
+    connect_timeout=2,
+    read_timeout=4,
+    retries={"mode": "standard", "total_max_attempts": 3},
+    # AWS checks each request too, and botocore's own check is a tenth of a spend's CPU time.
+    parameter_validation=False,
 )
 
 
