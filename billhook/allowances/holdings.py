@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from dateutil.relativedelta import relativedelta  # type: ignore[import-untyped]
 
-from billhook.allowances.quotas import Quotas, Seats, Stretch, added
+from billhook.allowances.quotas import Quotas, Seats, Stretch, added, negated
 from billhook.allowances.windows import DAY
 from billhook.formats import funding as facts
 from billhook.formats.funding import FOREVER, Funding, Span, seconds
@@ -45,8 +45,7 @@ class Holding:
 
     @property
     def names_the_allowance(self) -> bool:
-        ever = (*self.billed, Stretch(0, 0, self.present))
-        return any(each.seats.keys() - {PAYING} for each in ever)
+        return bool(self.present) or any(each.seats for each in self.billed)
 
     @property
     def is_billed(self) -> bool:
@@ -75,20 +74,24 @@ class Holding:
                 stretches.append(Stretch(start, end, added(seats, self._riders)))
         return stretches
 
+    @property
+    def below_zero(self) -> Iterator[Stretch]:
+        """The paid time for which more was credited than charged."""
+        return (each for each in self.paid if self._quotas.level(each.seats) < 0)
+
     @cached_property
     def trusted(self) -> list[Stretch]:
         """The seats that go on when the paid time is over, until a payment fails."""
         subscription, sequel = self.subscription, self._sequel
         if not (subscription and sequel and self.is_billed and subscription.status == "active"):
             return []
-        has_failed = any(each.end > sequel.start for each in self._unpaid)
-        if has_failed or not self._billed_seats:
+        if self._has_failed_in(sequel.start, FOREVER) or not self._billed_seats:
             return []
         seats = added(self._quotas.lesser(sequel.seats, self.present), self._riders)
         # Where an earlier price is still paid for, only what that lacks is given on trust.
         lesser, start = self._quotas.lesser, sequel.start
         overlaps = (
-            Stretch(max(a, start), b, {plan: -n for plan, n in lesser(paid, seats).items()})
+            Stretch(max(a, start), b, negated(lesser(paid, seats)))
             for a, b, paid in self.paid
             if b > start
         )
@@ -108,10 +111,8 @@ class Holding:
         is_whole = any(map(_has_a_whole_period, self.subscription.items))
         has_renewed = began_at > paid_until and is_whole and not is_restarted
         is_yet_to_renew = facts.period_end(self.subscription) <= paid_until
-        may_be_short = self.funding.opening or self.end < FOREVER
-        has_just_renewed = began_at == paid_until and bool(
-            (is_whole and began_at != anchor) or may_be_short
-        )
+        is_a_renewal = began_at != anchor and (is_whole or self.end < FOREVER)
+        has_just_renewed = began_at == paid_until and bool(is_a_renewal or self.funding.opening)
         # Switching the interval and back can begin a period without an invoice.
         is_plain = self.subscription.collection_paused or not self.funding.changed_at
         return is_yet_to_renew or (is_plain and (has_just_renewed or has_renewed))

@@ -57,9 +57,8 @@ class Payments:
     def first_credit(self, start: int, end: int) -> int | None:
         """Return the first time between two at which a credit begins or exceeds its charge."""
         times = [min(a, holding.end) for holding in self.holdings for a, _ in holding.credited]
-        paid = _until_the_end(lambda each: each.paid, self.holdings)
-        short = (e for e in paid if e.end > start and self._quotas.level(e.seats) < 0)
-        times += (max(each.start, start) for each in short)
+        short = _until_the_end(lambda each: each.below_zero, self.holdings)
+        times += (max(each.start, start) for each in short if each.end > start)
         return min((each for each in times if start <= each <= end), default=None)
 
     def left_over(self, start: int, end: int) -> Fraction:
@@ -74,10 +73,7 @@ class Payments:
 
     def credited_ahead(self, time: int) -> int:
         """Return what has been credited for time after this one, beyond what was paid for it."""
-        stretches = (e for each in self.holdings if each.subscription for e in each.paid)
-        short = [
-            each for each in stretches if each.end > time and self._quotas.level(each.seats) < 0
-        ]
+        short = [e for each in self.holdings if each.subscription for e in each.below_zero]
         return -int(self._worth(short, time)) if short else 0
 
     def first_overcredit(self, start: int) -> int:

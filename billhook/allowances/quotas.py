@@ -1,7 +1,7 @@
 """What seats of plans are worth in one allowance, at one time and over time."""
 
 from bisect import bisect_right
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from fractions import Fraction
@@ -26,13 +26,13 @@ class Quotas:
     allowance: Allowance
     plans: Plans
 
-    def seats(self, priced: Iterable[tuple[Iterable[str], int]]) -> Counter[str]:
+    def seats(self, priced: Iterable[tuple[Iterable[str], int]]) -> Seats:
         """Return the seats of this allowance's plans, given prices' names and quantities."""
-        seats = Counter[str]()
+        seats: dict[str, int] = {}
         for names, quantity in priced:
             for plan in self.plans.of_features(names):
                 if plan in self.allowance.plans:
-                    seats[plan] += quantity
+                    seats[plan] = seats.get(plan, 0) + quantity
         return seats
 
     def level(self, seats: Seats) -> Level:
@@ -56,12 +56,16 @@ def as_level(amount: int | str) -> Level:
     return inf if isinstance(amount, str) else amount
 
 
-def added(*parts: Seats) -> Counter[str]:
-    """Return the sum of seats. Unlike `Counter`'s own, it keeps those below zero."""
-    total = Counter[str]()
-    for each in parts:
-        total.update(each)
+def added(*parts: Seats) -> Seats:
+    total: dict[str, int] = {}
+    for seats in parts:
+        for plan, count in seats.items():
+            total[plan] = total.get(plan, 0) + count
     return total
+
+
+def negated(seats: Seats) -> Seats:
+    return {plan: -count for plan, count in seats.items()}
 
 
 class Stretch(NamedTuple):
@@ -74,15 +78,16 @@ class Timeline:
     """The level at each time, of stretches that may overlap."""
 
     def __init__(self, stretches: Iterable[Stretch], level: Callable[[Seats], Level]) -> None:
-        changes = defaultdict[int, Counter[str]](Counter)
+        changes: dict[int, list[Seats]] = defaultdict(list)
         for start, end, seats in stretches:
             if start < end:
-                changes[start].update(seats)
-                changes[end].subtract(seats)
-        self._times, self._levels = [-FOREVER, *sorted(changes)], list[Level]([0])
-        held = Counter[str]()
+                changes[start].append(seats)
+                changes[end].append(negated(seats))
+        self._times = [-FOREVER, *sorted(changes)]
+        self._levels: list[Level] = [0]
+        held: Seats = {}
         for time in self._times[1:]:
-            held.update(changes[time])
+            held = added(held, *changes[time])
             self._levels.append(level(held))
 
     def at(self, time: int) -> Level:

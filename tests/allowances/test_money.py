@@ -397,6 +397,23 @@ def test_a_renewal_that_is_skipped_by_switching_to_yearly_and_back_is_the_one_gr
     assert (skipped, user.dollars) == ([1000, FREE, FREE], 80)
 
 
+@pytest.mark.parametrize("cancels", [False, True])
+def test_a_period_that_is_restarted_just_as_the_paid_time_ends_is_no_renewal(cancels):
+    user, spent = Customer("month", "flexible"), 0
+    restart = {"billing_cycle_anchor": {"type": "now"}, "proration_behavior": "none"}
+    user.subscribe()
+    for spends_on, restarts_on in ((0, 20), (31, 60), (62, 81)):
+        user.go_to(spends_on)
+        spent += user.spend_all()
+        user.go_to(restarts_on)
+        user.update(**restart)
+    user.update(cancel_at_period_end=cancels)
+    user.go_to(92)
+    spent += user.spend_all()
+    assert user.dollars == 40
+    assert spent <= 3000 + 2 * FREE
+
+
 @pytest.mark.parametrize("anchor", [None, {"type": "now"}])
 def test_switching_to_yearly_leaves_the_reset_where_it_was(user, anchor):
     user.subscribe()
