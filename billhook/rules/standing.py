@@ -41,7 +41,7 @@ def judged(
     return replace(
         row,
         withheld=withheld if row.status in ACTIVE_STATUSES else None,
-        in_arrears_since=_in_arrears_since(row, before, owed, now),
+        in_arrears_since=_in_arrears_since(row, before, since, owed, now),
     )
 
 
@@ -170,7 +170,11 @@ def _is_long_unpaid(before: SubscriptionRow | None, owed: Sequence[Bill], now: d
 
 
 def _in_arrears_since(
-    row: SubscriptionRow, before: SubscriptionRow | None, owed: Sequence[Bill], now: datetime
+    row: SubscriptionRow,
+    before: SubscriptionRow | None,
+    bills: Sequence[Bill],
+    owed: Sequence[Bill],
+    now: datetime,
 ) -> datetime | None:
     """Return when the subscription fell behind, or None if it is not behind.
 
@@ -185,7 +189,10 @@ def _in_arrears_since(
         is_unpaid_period = bill.is_for_a_period and (was_behind or is_overdue or was_declined)
         return is_unpaid_period or bill.status == "uncollectible"
 
-    is_behind = row.status in ARREARS_STATUSES or any(map(is_late, owed))
+    # A pause of collection forgives a debt, but writing that off is still no payment.
+    is_written_off = any(each.status == "uncollectible" and each.attempted for each in bills)
+    stays_behind = was_behind and is_written_off and not row.collection_paused
+    is_behind = row.status in ARREARS_STATUSES or stays_behind or any(map(is_late, owed))
     return (_first_due(owed) or _period_start(row)) if is_behind else None
 
 

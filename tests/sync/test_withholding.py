@@ -446,6 +446,25 @@ def test_writing_off_a_payment_that_was_never_confirmed_is_no_recovery(world):
     assert world.announced("subscription.recovered") == []
 
 
+@either_way
+@pytest.mark.parametrize("is_paid", [False, True])
+def test_a_debt_from_before_a_pause_is_recovered_only_by_paying(world, direction, is_paid):
+    signup, account = monthly(world), world.account
+    invoice = account.renew(signup.subscription, paid=False)
+    for behavior in ("void", None):
+        world.play()
+        world.skip(60)
+        account.pause_collection(signup.subscription, behavior)
+    world.play()
+    if is_paid:
+        account.retry_invoice(invoice, paid=True)
+    else:
+        account.mark_uncollectible(invoice)
+    play(world, direction)
+    assert len(world.announced("subscription.recovered")) == is_paid
+    assert world.flips("u_1") == ["granted"]
+
+
 def test_a_renewal_takes_two_reads_at_most(world):
     signup = monthly(world)
     for direction in (1, -1):
