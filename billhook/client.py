@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import timedelta
+from functools import partial
 from itertools import islice
 from types import MappingProxyType
 from typing import Literal, TypeVar
@@ -47,6 +48,7 @@ from billhook.spending import Call, Process
 from billhook.spending.arguments import checked_allowance, checked_key
 from billhook.spending.hold import Hold
 from billhook.spending.meter import Meter, UsageStore
+from billhook.store.next_attempt import with_true_next_attempt
 from billhook.store.state import Row
 from billhook.store.table import Table
 from billhook.store.usage import Usage
@@ -150,7 +152,7 @@ class Billing:
     def invoice(self, invoice_id: str, *, account: str | None = None) -> Invoice | None:
         """Return an invoice, or None if it is not stored. For its links, use `sync_invoice`."""
         found = self._read(Invoice, invoice_id, account)
-        return self._with_true_next_attempt(found, account) if found else None
+        return found and with_true_next_attempt(found, partial(self.subscription, account=account))
 
     def subscriptions(
         self, user_id: str, *, account: str | None = None, limit: int = 100
@@ -176,7 +178,8 @@ class Billing:
         A new one can take a moment to be listed. Raises `ValueError` unless `limit` is 1 to 1,000.
         """
         listed = self._list(Invoice, user_id, account, limit)
-        return [self._with_true_next_attempt(each, account) for each in listed]
+        read = partial(self.subscription, account=account)
+        return [with_true_next_attempt(each, read) for each in listed]
 
     def sync_checkout(
         self, session_id: str, *, expected_user: str | None = None, account: str | None = None
@@ -393,17 +396,6 @@ class Billing:
         # The index lags, so it can still list a row that has moved to another user.
         theirs = (row for row in self._newest(user, kind, limit) if row.user_id == user.id)
         return list(islice(theirs, limit))
-
-    def _with_true_next_attempt(self, invoice: Invoice, account: str | None) -> Invoice:
-        """Clear the next attempt of an invoice whose subscription has ended since it was read.
-
-        Stripe then stops collecting the invoice, and sends none of the events that billhook takes.
-        """
-        if not (invoice.next_payment_attempt and invoice.subscription_id):
-            return invoice
-        parent = self._read(Subscription, invoice.subscription_id, account)
-        has_ended = parent and not parent.live and parent.synced_at > invoice.synced_at
-        return replace(invoice, next_payment_attempt=None) if has_ended else invoice
 
     def _sync(self, request: SyncRequest) -> CheckoutAnswer:
         answer = self._call(request)

@@ -6,6 +6,7 @@ import json
 import re
 import sys
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -20,6 +21,7 @@ from billhook.cli.use import Use, totals
 from billhook.formats.rows import ROW_KINDS, UserRow
 from billhook.formats.usage import Counter
 from billhook.models import Invoice, Item, Order, Subscription
+from billhook.store.next_attempt import with_true_next_attempt
 
 Exported = Subscription | Order | Invoice
 Record = dict[str, Any]
@@ -112,7 +114,9 @@ def _records(
         ended = isinstance(row, Subscription) and not row.live
         if account not in (None, owner) or (without_user and (row.user_id or ended)):
             continue
-        record = msgspec.to_builtins(row) | {"account": owner}
+        read = partial(target.store.get, Subscription, owner)
+        shown = with_true_next_attempt(row, read) if isinstance(row, Invoice) else row
+        record = msgspec.to_builtins(shown) | {"account": owner}
         if isinstance(row, Subscription):
             record["active"] = row.active
             unpriced += row.live and any(item.currency is None for item in row.items)

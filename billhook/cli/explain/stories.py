@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 from billhook.balances import Balance
@@ -25,6 +26,7 @@ from billhook.formats.rows import (
 )
 from billhook.formats.schema import BY_USER, user_list
 from billhook.models import Invoice, Order, Subscription
+from billhook.store.next_attempt import with_true_next_attempt
 from billhook.store.state import Store
 
 Entry = EventRow | ChangeRow
@@ -65,11 +67,13 @@ class Stories:
         if sale := sale or self.store.get(InvoiceRow, self.account, id):
             kind = ROW_KINDS[type(sale)]
             timeline = self._about(kind, id, sale.customer_id or id)
-            yield Story(kind, sale.public(), timeline, sale_reason(sale))
+            state = self._invoice(sale.public()) if isinstance(sale, InvoiceRow) else sale.public()
+            yield Story(kind, state, timeline, sale_reason(sale))
 
     def of_user(self, id: str) -> Story | None:
         user = self.store.get(UserRow, self.account, id)
-        orders, invoices = self._listed(Order, id), self._listed(Invoice, id)
+        orders = self._listed(Order, id)
+        invoices = [self._invoice(each) for each in self._listed(Invoice, id)]
         if not (user or orders or invoices):
             return None
         sales: list[Order | Invoice] = [*orders, *invoices]
@@ -81,6 +85,9 @@ class Stories:
         why = access_reason(user, subscriptions, list(lifetime.values()))
         theirs = [each for each in subscriptions if each.user_id == id]
         return Story("user", user, self._cut(entries), why, theirs, orders, invoices)
+
+    def _invoice(self, stored: Invoice) -> Invoice:
+        return with_true_next_attempt(stored, partial(self.store.get, Subscription, self.account))
 
     def _customer(self, id: str) -> Story | None:
         entries = self._entries([id])

@@ -44,6 +44,23 @@ def test_an_export_holds_what_revenue_and_a_ledger_need(hook, local):
     assert {each["id"]: each["user_id"] for each in lines}[team.invoice] == "u_1"
 
 
+def test_no_command_shows_a_next_attempt_once_the_subscription_is_canceled(hook, local):
+    signup = hook.account.subscribe(reference="u_1")
+    invoice = hook.account.renew(signup.subscription, paid=False)
+    hook.play()
+
+    def show_one():
+        exported = map(json.loads, local("export", "invoices", "--json").out.splitlines())
+        [own], [users] = (json.loads(local("explain", e, "--json").out) for e in (invoice, "u_1"))
+        shown = (*exported, own["state"], *users["invoices"])
+        return [bool(each["next_payment_attempt"]) for each in shown if each["id"] == invoice]
+
+    assert show_one() == [True] * 3
+    hook.account.cancel_subscription(signup.subscription)
+    hook.play()
+    assert show_one() == [False] * 3
+
+
 def test_text_stays_text_and_is_utf8_whatever_the_terminal(hook, local, monkeypatch):
     user = '=HYPERLINK("日本",\n\x1b[2J)'
     hook.account.checkout(metadata={"user_id": user, "note": "\x9b"})
