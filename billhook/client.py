@@ -103,11 +103,11 @@ class Billing:
         if not name:
             raise InvalidSetting("Pass the State table's name to Billing, or set BILLHOOK_TABLE.")
         self._own_catalog = own_catalog(catalog, plans)
-        session = session or boto3.Session()
-        lazy = LazySession(session)
+        lazy = session if isinstance(session, LazySession) else LazySession(session)
+        connect = lazy.client if isinstance(session, LazySession) else lazy.client_now
         ssm = lazy.client("ssm", config=ONE_QUICK_TRY)
         self._stack_catalog = CachedCatalog(lambda: read_catalog(ssm, name))
-        self._table = Table(session.client("dynamodb", config=clients.TIMEOUTS), name)
+        self._table = Table(connect("dynamodb", config=clients.TIMEOUTS), name)
         self._usage: UsageStore = Usage(self._table.client, name)
         self._process = Process()
         self._checkout = CheckoutFunction(lazy, name)

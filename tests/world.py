@@ -2,7 +2,6 @@
 
 import json
 from functools import cached_property, partial
-from types import SimpleNamespace
 
 import msgspec
 
@@ -11,7 +10,7 @@ from billhook.formats.checkout_call import CheckoutAnswer
 from billhook.formats.rows import ChangeRow, UserRow
 from billhook.models import NO_ACCESS
 from billhook.store.erasure import Erasure
-from rigs.simulation.pipeline import Pipeline
+from rigs.simulation.pipeline import Pipeline, session_of
 from rigs.simulation.scheduler import START, Worker
 
 HOUR, DAY = 3600, 86_400
@@ -76,8 +75,7 @@ class World(Pipeline):
     def app(self):
         """A `Billing` whose reads take no simulated time."""
         clients = self.clients(self.clock) | {"dynamodb": self.dynamodb}
-        session = SimpleNamespace(client=lambda service, **_: clients[service])
-        billing = Billing("state", session=session)
+        billing = Billing("state", session=session_of(clients))
         billing._clock = self.clock
         billing._call = lambda request: msgspec.convert(
             self.call(msgspec.to_builtins(request)), CheckoutAnswer

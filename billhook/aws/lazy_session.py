@@ -2,11 +2,13 @@
 
 import threading
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import boto3
 from botocore.config import Config
 
+from billhook.aws.clients import with_quick_reads
 from billhook.system.threads import THREADS
 
 # Reads and spends share a client. Beyond its pool, each call would open a connection and drop it.
@@ -23,11 +25,11 @@ class LazySession:
         self._session = session
 
     def client(self, service: Any, *, config: Config) -> Any:
-        def make() -> Any:
-            self._session = self._session or boto3.Session()
-            return self._session.client(service, config=config.merge(CONNECTIONS))
+        return LazyClient(partial(self.client_now, service, config=config))
 
-        return LazyClient(make)
+    def client_now(self, service: Any, *, config: Config) -> Any:
+        self._session = self._session or boto3.Session()
+        return with_quick_reads(self._session.client(service, config=config.merge(CONNECTIONS)))
 
 
 class LazyClient:

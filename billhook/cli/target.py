@@ -11,6 +11,7 @@ from botocore.config import Config
 from botocore.exceptions import ClientError
 from cyclopts import Parameter
 
+from billhook.aws.clients import with_quick_reads
 from billhook.aws.queue import Queue
 from billhook.aws.secrets import api_key
 from billhook.aws.stack_catalog import read_catalog
@@ -76,7 +77,7 @@ class Target:
         return f"`billhook {words} {self.flags}`"
 
     def client(self, service: Any, config: Config = TIMEOUTS) -> Any:
-        return self.session.client(service, config=config)
+        return with_quick_reads(self.session.client(service, config=config))
 
     @cached_property
     def store(self) -> Store:

@@ -160,9 +160,7 @@ class Pipeline:
 
     def billing(self, worker: Worker, catalog: CatalogSource | None = None) -> Billing:
         """An app's client, on a worker's line and clock."""
-        clients = self.clients(worker)
-        session: Any = SimpleNamespace(client=lambda service, **_: clients[service])
-        billing = Billing("state", session=session, catalog=catalog)
+        billing = Billing("state", session=session_of(self.clients(worker)), catalog=catalog)
         billing._clock = billing._table._clock = worker
         return billing
 
@@ -229,3 +227,13 @@ class Pipeline:
         api = partial(self.stripe_api, transport=self.stripe_line(worker))
         with worker.undisturbed(), patch.object(wiring, "StripeApi", api):
             return kind(settings(**own), self.clients(worker).__getitem__, worker)
+
+
+def session_of(clients: dict[str, Any]) -> Any:
+    """Return what stands for a boto3 session. Its clients take hooks, and call none."""
+
+    def client(service: str, **_: object) -> Any:
+        clients[service].meta = SimpleNamespace(events=SimpleNamespace(register=lambda *_: None))
+        return clients[service]
+
+    return SimpleNamespace(client=client)
