@@ -15,7 +15,7 @@ from billhook.formats.messages import Message
 from billhook.functions.consumer import lanes
 from billhook.functions.reconciler import sweep
 from billhook.rules import steps
-from billhook.stripe import api
+from billhook.stripe import api, holdings
 from rigs.simulation.pipeline import Pipeline
 from rigs.simulation.scheduler import START, Worker
 from rigs.simulation.sqs import Queue
@@ -99,6 +99,8 @@ class Schedule(Pipeline):
             cleanup.enter_context(patch.object(steps, "STEP_ACTIONS", 2))
         if self.world.small_pages:
             cleanup.enter_context(patch.object(api, "PAGE_SIZE", 1))
+            # A sync still reads a thousand ended subscriptions.
+            cleanup.enter_context(patch.object(holdings, "HISTORY_PAGES", 999))
         if self.world.bulk_sweeps:
             cleanup.enter_context(patch.object(sweep, "FEW", 0))
         if self.world.crowded:
