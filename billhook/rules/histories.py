@@ -103,12 +103,13 @@ def _opening(before: SubscriptionRow | None, row: SubscriptionRow) -> dict[str, 
     """Return the seats that are given on trust until a first invoice is paid.
 
     A sign-up has been charged for its seats, but in a trial anybody can set any number of them.
+    They are the seats that were last seen, since a later change may be on no invoice yet.
     """
-    seats = facts.billed_seats(row)
+    seats = facts.billed_seats(before or row)
     if before and before.status in ("active", *facts.ARREARS_STATUSES):
         # From a price of 0 it is an increase like any other, which waits for its invoice.
         return {price_key(each.price_id): 1 for each in row.items if each.quantity is None}
-    return dict.fromkeys(seats, 1) if row.trial_end else facts.billed_seats(before or row)
+    return dict.fromkeys(seats or facts.billed_seats(row), 1) if row.trial_end else seats
 
 
 def _with_change(history: History, row: SubscriptionRow) -> History:

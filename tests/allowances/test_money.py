@@ -555,6 +555,14 @@ def test_a_trials_seats_count_only_once_they_are_paid_for(user):
     assert user.left == 499_500
 
 
+def test_a_bigger_plan_that_is_taken_as_the_trial_ends_waits_for_its_invoice(user):
+    user.account.draft_seconds = HOUR
+    user.subscribe("team", trial_period_days=14)
+    user.go_to(14.001, work=False)
+    user.change("pro", proration="create_prorations")
+    assert (user.dollars, user.left) == (0, 500)
+
+
 @pytest.mark.parametrize("days", [1, 60])
 def test_a_trial_that_is_extended_stays_one_window(user, days):
     user.subscribe(trial_period_days=14)
