@@ -4,6 +4,7 @@ import random
 from collections import Counter
 from contextlib import suppress
 from datetime import UTC, datetime
+from itertools import accumulate
 from typing import NamedTuple
 
 from billhook.simulator.account.records import Impossible
@@ -231,8 +232,18 @@ class Honest(Schedule):
         is_plain = is_plain and invoices[-1]["billing_reason"] == "subscription_cycle"
         if not (is_first or is_plain) or self.tally.keys() & _NOT_STEADY:
             return []
+        if self._is_hasty and _has_unbilled_time(invoices):
+            # They have spent their grace on that time, so only the invoice can open this window.
+            return []
         by_card = {each["id"] for each in invoices[-1:] if not each["due_date"]}
         return [e for e in events if e.type == "invoice.paid" and e.object_id in by_card]
+
+
+def _has_unbilled_time(invoices):
+    lines = (line for each in invoices for line in each["lines"]["data"] if line["amount"] > 0)
+    periods = sorted((each["period"]["start"], each["period"]["end"]) for each in lines)
+    billed_until = accumulate((end for _, end in periods), max)
+    return any(start > until for (start, _), until in zip(periods[1:], billed_until, strict=False))
 
 
 def _shown(balance):
