@@ -26,7 +26,7 @@ class Elsewhere(NamedTuple):
     window: Window
     used: int
     had_gifts: bool
-    """Whether that window is a paid one to which gifts were added."""
+    """Whether that window is a paid one to which gifts were added, or another that had a trial."""
 
 
 def gifts_of(
@@ -81,14 +81,15 @@ def worth(
 def _had(elsewhere: Elsewhere, gift: Gift, present: Window) -> bool:
     """Return whether another window had what a gift gives for the present one's time."""
     other = elsewhere.window
-    if elsewhere.had_gifts and other.start <= present.start == gift.since < other.end:
-        return True
     if other.basis == "trial" and other.start != gift.since:
         return False
     began_after = other.start >= gift.since
     was_open = other.end > gift.since and gift.since < present.start
     if gift.kind == "trial":
-        return began_after or was_open
+        return began_after or was_open or (elsewhere.had_gifts and other.end > gift.since)
+    was_added = elsewhere.had_gifts and other.basis == "anchor"
+    if was_added and other.start <= present.start == gift.since < other.end:
+        return True
     if other.start >= present.start:
         return began_after and other.start < present.end
     return other.end > present.start and was_open and present.basis != "calendar"

@@ -37,7 +37,7 @@ class Terms(NamedTuple):
     pending: int = 0
     owed: int = 0
     given: Level = 0
-    """What a paid window includes that no invoice has to pay for."""
+    """What gifts add to a paid window, or give in another that a trial shares with them."""
     closed: tuple[Window, ...] = ()
     carried: Debt | None = None
     """The windows that a spend lets the counter forget, and the debt that it then carries."""
@@ -146,6 +146,8 @@ class _User:
             # No invoice pays for these features, so they come from a trial or were set by hand.
             included = self.quotas.level(self.features) + (included if self.gifts else 0)
         terms = Terms(window, included, reason, resets_at, pending=self._pending(window, self.now))
+        if window.basis in ("calendar", "grant") and any(e.kind == "trial" for e in self.gifts):
+            terms = terms._replace(given=included)
         terms = terms if is_behind else self._with_limit(terms)
         if reason == "trial" and self.period == "day" and self.now >= window.start + DAY:
             # A trial is a single window, which must not leave them less than a stranger's day.

@@ -76,7 +76,10 @@ class Counter(Struct, frozen=True, kw_only=True):
     extra_by_window: dict[str, int] = {}
     """What those windows have taken of `extra_used`."""
     given: dict[str, int] = {}
-    """What gifts or the user's own limit added to a paid window. Its use is never a debt."""
+    """What gifts or the user's own limit added to a paid window. Its use is never a debt.
+
+    A window of gifts alone is here if a trial was among them, so that the trial is given once.
+    """
     extra_used: int = 0
     topped_up: int = 0
     held: dict[str, int] = {}

@@ -605,6 +605,16 @@ def test_a_trial_is_not_given_again_when_the_plan_beside_it_ends(user):
     assert user.left == 0
 
 
+@pytest.mark.parametrize("beside", ["a price of 0", "a grant"])
+def test_a_trial_is_not_given_again_when_the_gift_beside_it_ends(user, beside):
+    gift = user.grant("team", 1, 45) if beside == "a grant" else user.subscribe("starter")
+    user.go_to(1)
+    user.subscribe(trial_period_days=14)
+    assert user.spend_all() > 1000
+    user.cancel(gift)
+    assert user.left == 0
+
+
 def test_whoever_buys_the_plan_of_a_used_grant_can_spend_at_once(user):
     user.grant("pro", 1, days=90)
     assert (user.spend_all(), user.balance().reason) == (1000, "grant")
