@@ -159,9 +159,11 @@ class Holding:
         opening = [(each.start, each.end) for each in self.funding.opening[:1]]
         yield from opening if self.paid else ()
         times = (*opening, *((each.start, each.end) for each in self.paid))
-        for (before, start), (end, _) in pairwise(sorted(times)):
+        charged = [each.start for each in (*self.funding.opening, *self._paid) if each.seats > 0]
+        for (_, start), (end, _) in pairwise(sorted(times)):
             is_excused = end - start < DAY or not self._has_failed_in(start, end)
-            was_free = any(before < each <= end for each in self.funding.free_at)
+            charged_at = max((each for each in charged if each < start), default=0)
+            was_free = any(charged_at < each <= end for each in self.funding.free_at)
             if start < end and is_excused and not was_free:
                 yield start, end
 

@@ -526,6 +526,20 @@ def test_going_to_a_price_of_0_moves_no_window_that_an_earlier_gap_held():
     assert user.balance().resets_at == datetime(2027, 6, 1, tzinfo=UTC)
 
 
+def test_paying_an_invoice_on_terms_after_a_price_of_0_moves_no_reset():
+    user = Customer("month", "classic")
+    user.subscribe(collection_method="send_invoice", days_until_due=7)
+    user.pay_open_invoices()
+    user.account.draft_seconds = HOUR
+    user.go_to(20)
+    user.change("starter")
+    user.go_to(30.01)
+    user.change("pro", proration="create_prorations")
+    resets_at = user.balance().resets_at
+    user.pay_open_invoices()
+    assert user.balance().resets_at == resets_at
+
+
 def test_paying_after_a_price_of_0_opens_a_window(user):
     user.subscribe("starter")
     assert user.spend_all() == 50
