@@ -7,7 +7,7 @@ from itertools import pairwise
 from dateutil.relativedelta import relativedelta  # type: ignore[import-untyped]
 
 from billhook.allowances.quotas import Quotas, Seats, Stretch, added, negated
-from billhook.allowances.windows import DAY
+from billhook.allowances.windows import DAY, window_at
 from billhook.formats import funding as facts
 from billhook.formats.funding import FOREVER, Funding, Span, seconds
 from billhook.models import Item, SubscriptionSummary
@@ -107,9 +107,11 @@ class Holding:
             return False
         paid_until, began_at = self._sequel.start, facts.period_start(self.subscription)
         anchor = seconds(self.subscription.billing_anchor) or paid_until
-        is_restarted = began_at == anchor or (paid_until - anchor) % DAY != 0
-        is_whole = any(map(_has_a_whole_period, self.subscription.items))
-        has_renewed = began_at > paid_until and is_whole and not is_restarted
+        items = self.subscription.items
+        is_whole = any(map(_has_a_whole_period, items))
+        was_due = any(_begins_a_period(each, anchor, paid_until) for each in items)
+        is_restarted = anchor > paid_until or (anchor == paid_until and not self.funding.opening)
+        has_renewed = began_at > paid_until and is_whole and was_due and not is_restarted
         is_yet_to_renew = facts.period_end(self.subscription) <= paid_until
         is_a_renewal = began_at != anchor and (is_whole or self.end < FOREVER)
         has_just_renewed = began_at == paid_until and bool(is_a_renewal or self.funding.opening)
@@ -240,6 +242,12 @@ class Holding:
     def _seats(self, by_price: Iterable[tuple[str, int]]) -> Seats:
         billed = ((price, seats) for price, seats in by_price if price not in self._metered)
         return self._quotas.seats((self._names.get(price, ()), seats) for price, seats in billed)
+
+
+def _begins_a_period(item: Item, anchor: int, time: int) -> bool:
+    if length := SHORT_INTERVALS.get(item.interval or ""):
+        return (time - anchor) % length == 0
+    return window_at(time, "year" if item.interval == "year" else "month", anchor).start == time
 
 
 def _has_a_whole_period(item: Item) -> bool:

@@ -414,6 +414,22 @@ def test_a_period_that_is_restarted_just_as_the_paid_time_ends_is_no_renewal(can
     assert spent <= 3000 + 2 * FREE
 
 
+def test_a_month_that_a_restart_skipped_is_not_taken_for_one_whose_invoice_is_late():
+    user = Customer("month", "flexible")
+    user.account.draft_seconds = HOUR
+    user.subscribe()
+    spent = user.spend_all()
+    for day in (15, 30):
+        user.go_to(day)
+        user.update(billing_cycle_anchor={"type": "now"}, proration_behavior="none")
+    user.go_to(31)
+    spent += user.spend_all()
+    user.go_to(61.01)
+    spent += user.spend_all()
+    assert user.dollars == 20
+    assert spent <= 2000 + FREE
+
+
 @pytest.mark.parametrize("anchor", [None, {"type": "now"}])
 def test_switching_to_yearly_leaves_the_reset_where_it_was(user, anchor):
     user.subscribe()
