@@ -29,9 +29,9 @@ class Holding:
         self.subscription, self.funding, self._quotas = subscription, funding, quotas
         items = subscription.items if subscription else ()
         self._names = {**funding.prices, **{facts.price_key(e.price_id): e.names for e in items}}
-        is_due = now >= funding.due_at
-        self._paid = (*funding.paid, *(() if is_due else funding.on_terms))
-        self._unpaid = (*funding.unpaid, *(funding.on_terms if is_due else ()))
+        self._overdue = funding.on_terms if now >= funding.due_at else ()
+        self._paid = (*funding.paid, *(() if self._overdue else funding.on_terms))
+        self._unpaid = (*funding.unpaid, *self._overdue)
         self.is_active = bool(subscription and subscription.active)
         # The event that tells of a planned end can be late.
         planned_end = seconds(subscription.ends_at) if subscription else funding.ended_at
@@ -62,6 +62,17 @@ class Holding:
     @cached_property
     def paid(self) -> list[Stretch]:
         """The seats that were both paid for and held, also beyond the subscription's end."""
+        return [
+            each._replace(seats=added({} if self._is_false(each) else each.seats, self._riders))
+            for each in self._invoiced
+        ]
+
+    def _is_false(self, stretch: Stretch) -> bool:
+        """Return whether time was credited whose invoice is overdue. No event may tell of that."""
+        return bool(self._overdue) and self._quotas.level(stretch.seats) < 0
+
+    @cached_property
+    def _invoiced(self) -> list[Stretch]:
         funding, stretches = self.funding, []
         cuts = {time for each in (*self._paid, *funding.held) for time in (each.start, each.end)}
         for start, end in pairwise(sorted({*cuts, funding.held_since, funding.changed_at})):
@@ -71,7 +82,7 @@ class Holding:
                     is_present = start >= funding.changed_at
                     held = self.present if is_present else self._seats_at(funding.held, start)
                     seats = self._quotas.lesser(seats, held)
-                stretches.append(Stretch(start, end, added(seats, self._riders)))
+                stretches.append(Stretch(start, end, seats))
         return stretches
 
     @property
@@ -141,10 +152,8 @@ class Holding:
         yield from ((each.start, each.end) for each in funding.lapsed)
         yield from self._trusted_in_vain()
         yield from self._between_payments()
-        overdue = (each for each in funding.on_terms if each in self._unpaid)
-        yield from (
-            (e.start, min(e.end, funding.due_at)) for e in overdue if e.start < funding.due_at
-        )
+        due_at = funding.due_at
+        yield from ((e.start, min(e.end, due_at)) for e in self._overdue if e.start < due_at)
 
     def _trusted_in_vain(self) -> Iterator[tuple[int, int]]:
         """Yield the time on trust that an end or a price of 0 cut short before any invoice."""
@@ -194,6 +203,8 @@ class Holding:
     def overcredits(self) -> Iterator[tuple[int, list[Stretch]]]:
         for each in self.funding.overcredits:
             yield each.at, [self._stretch(span) for span in each.spans]
+        if false := list(filter(self._is_false, self._invoiced)):
+            yield self.funding.due_at, false
 
     @cached_property
     def _sequel(self) -> Stretch | None:

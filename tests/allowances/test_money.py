@@ -334,6 +334,19 @@ def test_a_credit_for_an_invoice_that_falls_overdue_buys_no_more_daily_credits(c
     assert user.left == FREE
 
 
+def test_a_credit_for_an_overdue_invoice_is_owed_though_its_days_are_forgotten():
+    user = Customer("day", "classic")
+    user.subscribe("team", 100, collection_method="send_invoice", days_until_due=29)
+    user.change("starter", billing_cycle_anchor={"type": "now"})
+    user.go_to(18)
+    user.change("team", 100, "none", billing_cycle_anchor={"type": "now"})
+    for day in range(19, 29):
+        user.go_to(day)
+        assert user.spend_all() == 50_000
+    user.go_to(32)
+    assert (user.dollars, user.left) == (0, FREE)
+
+
 def test_the_voided_invoice_of_a_declined_change_makes_no_credit_real():
     user = Customer("month", "flexible")
     user.subscribe("team")
