@@ -22,7 +22,7 @@ SHORTEST_WINDOW = {"month": 28 * DAY, "day": DAY}
 class Merchant:
     def __init__(self, shop):
         self._shop, self._account = shop, shop.account
-        self.used = self._grace = 0
+        self.used = self._grace = self._rightly_taken = 0
         self._free_windows = set()
         self._gifts = Counter()
         """What each trial and grant is worth, and each calendar window of a price of $0."""
@@ -38,8 +38,11 @@ class Merchant:
         self.look()
         self.used += amount
         self._free_windows.add(self._calendar_window())
-        beyond = self.used - self.on_top - self.bought
-        if beyond > 0 and beyond > self.grace + self.leeway:
+        taken = self.used - self.on_top
+        if taken <= self.bought or taken <= self.bought + self.grace + self.leeway:
+            self._rightly_taken = taken
+        # A bounce ends the leeway after it was used. They then still have the free amount.
+        elif taken > self._rightly_taken + FREE:
             return (
                 f"use_stays_within_the_money: {self.used:,} credits for ${self.cents / 100:,.2f}, "
                 f"which buys {self.bought:,.0f}, with {self.on_top:,.0f} free "
