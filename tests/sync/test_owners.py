@@ -33,6 +33,20 @@ def test_two_teams_of_one_payer_each_get_their_own_plan(world):
     ]
 
 
+def test_a_link_that_gives_a_deal_is_stored_before_its_user_would_be_revoked(simulate):
+    world = simulate(lifetime_prices=["ltd"])
+    account, customer = world.account, world.account.create_customer()
+    account.checkout(customer=customer, prices=["ltd"])
+    subscription = account.create_subscription(customer, metadata={"user_id": "u_1"})
+    world.play()
+    account.checkout(customer=customer, reference="u_1")
+    account.cancel_subscription(subscription)
+    for event in sorted(world.stripe.take_events(), key=lambda each: each.type):
+        world.play([event])
+    assert (world.flips("u_1"), len(world.user("u_1").purchases)) == (["granted"], 1)
+    assert not world.user("u_1").subscriptions
+
+
 def test_the_first_team_never_has_the_second_ones_plan_in_any_order(world):
     for number, order in enumerate(itertools.permutations(range(4))):
         first = world.account.subscribe(reference=f"a_{number}")
