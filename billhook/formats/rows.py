@@ -113,6 +113,10 @@ class OrderRow(Order, frozen=True, kw_only=True):
         return self.submitted_at or self.created_at
 
     @property
+    def is_ownerless(self) -> bool:
+        return not (self.user_id or self.erased)
+
+    @property
     def amount_received(self) -> int:
         return self.amount_captured or self.amount_total
 
@@ -145,6 +149,10 @@ class InvoiceRow(Invoice, frozen=True, kw_only=True):
     @property
     def bought_at(self) -> datetime:
         return self.created_at
+
+    @property
+    def is_ownerless(self) -> bool:
+        return not (self.user_id or self.erased)
 
     @property
     def amount_received(self) -> int:

@@ -99,19 +99,6 @@ class CustomerSubject(Subject[CustomerRow, FreshCustomer]):
         billed_ids = customers.ids_of_bills(fresh, request.context())
         return replace(fresh, bills=bills.load(request, billed_ids))
 
-    def before_revoking(self, outcome: Outcome[CustomerRow, FreshCustomer]) -> None:
-        """Store a new link by itself, since a sale that it gives may keep its user's access."""
-        request, stored, store = self.request, outcome.row, self.request.store
-        link = outcome.fetched.evidence.link if outcome.fetched and not stored.link else None
-        if not (link and link.user_id in outcome.unconfirmed and stored.is_settled):
-            return
-        ownerless = store.of_customer(request.account, self.id, owned=False)
-        if any(ownerless) and not store.erasures(request.account, [link.user_id]):
-            linked = structs.replace(stored, link=link, version=stored.version + 1)
-            request.commit(Commit(subject=linked))
-            users.follow(request, linked)
-            raise Contention("The customer's sales were given their user first.")
-
     def pass_on(self, outcome: Outcome[CustomerRow, FreshCustomer]) -> list[Commit]:
         """Give the customer's sales their user, and retry an event that the rows do not show."""
         request, customer, context = self.request, outcome.row, self.request.context()

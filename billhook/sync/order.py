@@ -69,7 +69,7 @@ class CheckoutSubject(Subject[OrderRow | None, FetchedCheckout]):
         failed = context.is_about(session.id, "payment_failed")
         state = translate.checkout_state(session, failure_announced=failed)
         is_order = (session.mode, session.status) == ("payment", "complete")
-        buyer = self._buyer(session, may_search=is_order and not stored)
+        buyer = self._buyer(session, may_search=is_order and (not stored or stored.is_ownerless))
         fetched = FetchedCheckout(session, span, state, buyer)
         if not is_order:
             return fetched
@@ -110,7 +110,12 @@ class CheckoutSubject(Subject[OrderRow | None, FetchedCheckout]):
         return [users.decide_order(self.request, stored, order, reversals)] if order else []
 
     def pass_on(self, outcome: Outcome[OrderRow | None, FetchedCheckout]) -> list[Commit]:
-        return users.follow_sale(self.request, outcome.row)
+        """Give the customer's sales their user, as the sync that stored its link may have died."""
+        request, seen = self.request, outcome.row or self.request.message
+        customer_id = translate.id_of(outcome.fetched.session.customer) if outcome.fetched else None
+        customer = request.stored(CustomerRow, customer_id or seen.customer_id)
+        commits = users.follow_sale(request, outcome.row)
+        return commits + users.follow(request, customer) if customer and customer.link else commits
 
     def related(
         self, outcome: Outcome[OrderRow | None, FetchedCheckout]

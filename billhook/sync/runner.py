@@ -41,7 +41,6 @@ class Runner:
         """
         outcome, others = sequence.sync(subject, confirmed), list[Commit]()
         while outcome.unconfirmed:
-            subject.before_revoking(outcome)
             if outcome.unconfirmed & deciding:
                 return [outcome]
             # A user's customers and purchases are subjects whose events can come in any order.

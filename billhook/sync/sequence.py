@@ -58,9 +58,6 @@ class Subject(ABC, Generic[Stored, Fetched]):
         """Return the fetch with a new read of any stored rows that it carries."""
         return fetched
 
-    def before_revoking(self, outcome: Outcome[Stored, Fetched]) -> None:
-        """Store what may yet give the `unconfirmed` users access, and then raise `Contention`."""
-
     @abstractmethod
     def pass_on(self, outcome: Outcome[Stored, Fetched]) -> list[Commit]:
         """Update the other stored rows that follow from the subject's, and return the commits."""

@@ -67,13 +67,14 @@ def _uncounted_sales(request: Request, user: UserRow) -> list[SaleRow]:
 
 
 def _unsynced_invoices(request: Request, customer_ids: list[str]) -> list[str]:
-    """Return the customers' paid invoices with a one-time price that are not stored as paid."""
+    """Return the customers' paid invoices with a one-time price that gives nobody access yet."""
     if not request.policy.plans.lifetime_names:
         return []
     paid = (each for id in customer_ids for each in request.stripe.paid_invoices_of(id))
     ids = [each.id for each in paid if any(line.is_one_time for line in each.lines.data)]
     stored = request.store.get_many(InvoiceRow, request.account, ids)
-    return [id for id in ids if id not in stored or stored[id].status != "paid"]
+    given = {id for id, each in stored.items() if each.status == "paid" and not each.is_ownerless}
+    return [id for id in ids if id not in given]
 
 
 def _unsynced(
@@ -108,7 +109,11 @@ def _unsynced(
         each
         for each in sessions
         if _made_by(each) not in settled
-        and (each.subscription or (each.mode == "payment" and each.created >= since))
+        and (
+            each.subscription
+            or each.id in orders
+            or (each.mode == "payment" and each.created >= since)
+        )
     ]
 
     # A new purchase can be on an older customer, whose user its row or else Stripe must tell.

@@ -132,15 +132,14 @@ def customer_with_hidden_user(request: Request, sale: SaleRow) -> str | None:
 
     That id may have come back with this very sale, which only a new read of the customer shows.
     """
-    is_ownerless = not (sale.user_id or sale.erased)
-    customer = request.stored(CustomerRow, sale.customer_id) if is_ownerless else None
+    customer = request.stored(CustomerRow, sale.customer_id) if sale.is_ownerless else None
     return customer.id if customer and customer.erased else None
 
 
 def _assign(request: Request, customer: CustomerRow, listed: SaleRow) -> list[Commit]:
     """Give an ownerless sale the user of its subscription, or else of its customer."""
     sale = request.stored(type(listed), listed.id)
-    if not sale or sale.user_id or sale.erased:
+    if not (sale and sale.is_ownerless):
         return []
     subscription_id = sale.subscription_id if isinstance(sale, InvoiceRow) else None
     subscription, key = request.stored(SubscriptionRow, subscription_id), request.policy.user_id_key

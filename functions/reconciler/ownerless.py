@@ -44,7 +44,7 @@ class Ownerless(Job[OwnerlessCursor]):
 
 def assign_users(run: Run, account: str | None, sales: Iterable[SaleRow]) -> list[Message]:
     """Give sales without a user their customer's. Return the syncs that must come first."""
-    ownerless = [each for each in sales if not (each.user_id or each.erased)]
+    ownerless = [each for each in sales if each.is_ownerless]
     customer_ids = filter(None, (each.customer_id for each in ownerless))
     customers = run.store.get_many(CustomerRow, account, customer_ids)
     to_sync = set()

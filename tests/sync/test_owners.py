@@ -5,7 +5,7 @@ import itertools
 import pytest
 
 from billhook import Invoice, Subscription
-from rigs.simulation.scheduler import START
+from rigs.simulation.scheduler import START, Worker
 
 DAY = 86_400
 LONG_AGO = int(START.timestamp()) - 100 * DAY
@@ -33,18 +33,54 @@ def test_two_teams_of_one_payer_each_get_their_own_plan(world):
     ]
 
 
-def test_a_link_that_gives_a_deal_is_stored_before_its_user_would_be_revoked(simulate):
+def lose_the_reply_to_commit(number, monkeypatch):
+    commits = itertools.count()
+
+    def meets(worker, fault):
+        return fault == "lost commit reply" and next(commits) == number
+
+    monkeypatch.setattr(Worker, "meets", meets)
+
+
+def deal_without_a_user(account, customer, sold_by):
+    if sold_by == "checkout":
+        account.checkout(customer=customer, prices=["ltd"])
+    else:
+        items = [(account.create_price("ltd", interval=None), 1, 900)]
+        account.retry_invoice(account.create_invoice(customer, items=items), paid=True)
+
+
+@pytest.mark.parametrize("lost", range(6))
+@pytest.mark.parametrize("sold_by", ["checkout", "invoice"])
+def test_a_user_is_not_revoked_whom_a_new_link_gives_a_deal(simulate, monkeypatch, sold_by, lost):
     world = simulate(lifetime_prices=["ltd"])
     account, customer = world.account, world.account.create_customer()
-    account.checkout(customer=customer, prices=["ltd"])
+    deal_without_a_user(account, customer, sold_by)
     subscription = account.create_subscription(customer, metadata={"user_id": "u_1"})
     world.play()
     account.checkout(customer=customer, reference="u_1")
     account.cancel_subscription(subscription)
+    lose_the_reply_to_commit(lost, monkeypatch)
     for event in sorted(world.stripe.take_events(), key=lambda each: each.type):
         world.play([event])
     assert (world.flips("u_1"), len(world.user("u_1").purchases)) == (["granted"], 1)
     assert not world.user("u_1").subscriptions
+
+
+@pytest.mark.parametrize("lost", range(4))
+@pytest.mark.parametrize("sold_by", ["checkout", "invoice"])
+@pytest.mark.parametrize("linked_by", ["checkout", "subscribe"])
+def test_a_new_link_gives_an_earlier_deal_whichever_commit_its_worker_dies_after(
+    simulate, monkeypatch, linked_by, sold_by, lost
+):
+    world = simulate(lifetime_prices=["ltd"])
+    account, customer = world.account, world.account.create_customer()
+    deal_without_a_user(account, customer, sold_by)
+    world.play()
+    getattr(account, linked_by)(customer=customer, reference="u_1")
+    lose_the_reply_to_commit(lost, monkeypatch)
+    world.play(only(world, "checkout.session.completed"))
+    assert len(world.user("u_1").purchases) == 1
 
 
 def test_the_first_team_never_has_the_second_ones_plan_in_any_order(world):
