@@ -114,8 +114,9 @@ def _records(
         ended = isinstance(row, Subscription) and not row.live
         if account not in (None, owner) or (without_user and (row.user_id or ended)):
             continue
-        read = partial(target.store.get, Subscription, owner)
-        shown = with_true_next_attempt(row, read) if isinstance(row, Invoice) else row
+        shown = row
+        if isinstance(row, Invoice):
+            shown = with_true_next_attempt(row, partial(target.store.get, Subscription, owner))
         record = msgspec.to_builtins(shown) | {"account": owner}
         if isinstance(row, Subscription):
             record["active"] = row.active
