@@ -26,6 +26,7 @@ from billhook.local.calendar import Calendar
 from billhook.local.emulator import Emulator, Function
 from billhook.local.pipeline import SYNC_SETTINGS, Pipeline, StripeAccess
 from billhook.local.quiet_log import QuietLog
+from billhook.selling import memory
 from billhook.simulator import SimulatedStripe
 from billhook.simulator.account import AfterRetries
 from billhook.system.clock import MovableClock
@@ -253,7 +254,8 @@ class Offline:
         """Forget everything, and point the environment here for as long as the block lasts."""
         pipeline = self._pipeline
         with environment.sealed(), self._log.muting(), ExitStack() as self._cleanup:
-            # An app's `Billing` outlives a test, and must not keep that test's catalog.
+            # An app's `Billing` and `Seller` outlive a test, and must not keep what they read.
+            memory.clear_all()
             self._cleanup.enter_context(patch.object(stack_catalog, "KEPT", timedelta()))
             self._clock.skipped = timedelta()
             self._simulated.reset()

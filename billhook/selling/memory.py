@@ -4,6 +4,9 @@ import threading
 import time
 from collections.abc import Hashable
 from typing import Any
+from weakref import WeakSet
+
+_memories: "WeakSet[Memory]" = WeakSet()
 
 
 class Memory:
@@ -14,6 +17,7 @@ class Memory:
         self._size = size
         self._values: dict[Hashable, tuple[float, Any]] = {}
         self._lock = threading.Lock()
+        _memories.add(self)
 
     def get(self, key: Hashable) -> Any:
         until, value = self._values.get(key, (0, None))
@@ -29,3 +33,9 @@ class Memory:
     def clear(self) -> None:
         with self._lock:
             self._values.clear()
+
+
+def clear_all() -> None:
+    """Make every `Seller` in this process forget what it has read."""
+    for each in list(_memories):
+        each.clear()

@@ -49,8 +49,6 @@ def test_the_home_page_says_so_when_stripe_hangs(billhook, visitor, monkeypatch)
     client = resolve_name("shop.billing:stripe")._requestor._client
     assert client._timeout <= 10
     monkeypatch.setattr(client, "_timeout", 0.5)
-    # The shop's one Seller still knows the prices that an earlier test had it read.
-    resolve_name("shop.billing:seller")._prices.clear()
     stall = billhook._simulated.faults.stall_next("/v1/prices")
     try:
         assert "The prices cannot be shown just now" in visitor.get("/").text

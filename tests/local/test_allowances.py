@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from billhook import Billing, InvalidSetting
+from billhook import Billing, InvalidSetting, Seller
 from billhook.errors import InvalidUse
 from tests.local.test_offline import subscribe
 
@@ -80,6 +80,18 @@ def test_a_catalog_ends_with_its_test(_billhook_servers):  # noqa: PT019
         assert "BILLHOOK_CATALOG" not in os.environ
         with pytest.raises(InvalidUse):
             _billhook_servers.billing.balance("u_1", "generations")
+
+
+def test_a_seller_forgets_the_prices_of_an_earlier_test(_billhook_servers):  # noqa: PT019
+    billhook, seller, shown = _billhook_servers, None, []
+    price = {"currency": "usd", "product_data": {"name": "Pack"}, "lookup_key": "pack"}
+    for amount in (500, 700):
+        with billhook.isolated():
+            billhook.configure(catalog=CATALOG)
+            billhook.stripe.v1.prices.create(price | {"unit_amount": amount})
+            seller = seller or Seller(Billing(), billhook.stripe)
+            shown += (each.unit_amount for each in seller.prices())
+    assert shown == [500, 700]
 
 
 def test_later_settings_keep_the_catalog_the_plans_and_use(billhook):
