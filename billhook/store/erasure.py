@@ -211,7 +211,8 @@ class Erasure:
         elif not isinstance(row, SubscriptionRow):
             self._commit(Commit(row.anonymized()))
         elif row.user_id not in (None, self._user_id):
-            self._commit(Commit(rows=(replace(row, checkout_user_id=None),)))
+            # If its metadata ceases to name a user, its Checkout must be read again.
+            self._commit(Commit(rows=(replace(row, checkout_user_id=None, search_over=False),)))
         elif not row.live:  # Otherwise it has just come to life, and the next pass refuses.
             self._commit(Commit(rows=(row.anonymized(),)))
 

@@ -86,3 +86,20 @@ def test_a_payload_that_is_kept_after_the_erasure_is_removed(world):
     world.an_hour_on()
 
     assert ("u_1" in everything_stored(world), "u_2" in everything_stored(world)) == (False, True)
+
+
+@pytest.mark.parametrize("first", ["u_1", "u_3"])
+def test_a_live_subscription_that_moves_back_to_an_erased_payer_is_theirs(world, first):
+    account, customer = world.account, world.account.create_customer()
+    account.checkout(customer=customer, reference=first)
+    world.play()
+    signup = account.subscribe(customer=customer, reference="u_1")
+    world.play()
+    account.update_customer(customer, {"user_id": "u_2"})
+    world.play()
+    world.erase("u_1")
+    account.update_customer(customer, {})
+    world.skip(60)
+    world.play()
+    world.an_hour_on()
+    assert world.app.subscription(signup.subscription).user_id == "u_1"
