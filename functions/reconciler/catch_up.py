@@ -126,13 +126,14 @@ class CatchUp(Job[CatchUpCursor]):
         missed = [each for each in listed if each.event.id not in rows]
         twins = self._list_twins(scope, missed, thin=not thin) if missed else []
         twin_rows = self.run.store.log.events(scope.account, (each.event.id for each in twins))
+        # Events of one second cannot be told apart, so each twin that never came counts as a loss.
         alike = defaultdict(list)
-        for twin in twins:
-            if row := twin_rows.get(twin.event.id):
-                alike[_likeness(twin)].append(row)
-        for each in missed:
-            if found := alike[_likeness(each)]:
-                rows[each.event.id] = found.pop()
+        for twin in sorted(twins, key=lambda each: each.event.id in twin_rows):
+            alike[_likeness(twin)].append(twin_rows.get(twin.event.id))
+        queued_ids = {id for id, row in rows.items() if row.message.source == "catch_up"}
+        for each in (*(e for e in listed if e.event.id in queued_ids), *missed):
+            if (found := alike[_likeness(each)]) and (row := found.pop(0)):
+                rows.setdefault(each.event.id, row)
         return rows
 
     def _list_twins(

@@ -99,6 +99,21 @@ def test_an_event_that_came_in_the_other_style_is_not_forwarded_again(thin):
     assert world.announced().count("stripe.checkout.session.completed") == 2
 
 
+@pytest.mark.parametrize("styles", [[True], [False], [True, False]])
+@pytest.mark.parametrize("lost", [0, 1])
+def test_of_two_events_that_look_alike_the_lost_one_is_caught_up_once(styles, lost):
+    world = World()
+    subscription = world.account.subscribe(reference="u_1").subscription
+    world.play()
+    for seats in (2, 3):
+        world.account.update_subscription(subscription, quantity=seats)
+    events = world.stripe.take_events()
+    assert [each.type for each in events] == ["customer.subscription.updated"] * 2
+    for thin in styles:
+        world.play([events[1 - lost]], thin=thin)
+    assert [world.an_hour_on()["events_queued"] for _ in range(2)] == [1, 0]
+
+
 def test_a_missed_event_of_a_thin_endpoint_under_another_domain_keeps_its_thin_id():
     world = World(forward_events=("checkout.session.completed",))
     world.register_endpoint("https://pay.example.com/hooks", thin=True)
