@@ -151,7 +151,7 @@ def _with_bills(
         elif bill.status == "open" and bill.due_at:
             due_at = min(filter(None, (funding.due_at, seconds(bill.due_at))))
             on_terms = spans.merged((*funding.on_terms, *_beyond_presumed(bill, history)))
-            funding = replace(funding, on_terms=on_terms, due_at=due_at)
+            funding = _with_credits_made_good(replace(funding, on_terms=on_terms, due_at=due_at))
     return funding
 
 
@@ -214,9 +214,9 @@ def _with_payment(
 
 
 def _with_credits_made_good(funding: Funding) -> Funding:
-    """Count as ordinary the credits for time whose charge was invoiced and paid after them."""
+    """Count as ordinary the credits for time whose charge was paid or put on terms later."""
     for each in funding.overcredits:
-        if _covers(funding.paid, each.spans):
+        if _covers((*funding.paid, *funding.on_terms), each.spans):
             others = tuple(e for e in funding.overcredits if e is not each)
             paid = spans.merged((*funding.paid, *each.spans))
             return _with_credits_made_good(replace(funding, paid=paid, overcredits=others))

@@ -383,6 +383,17 @@ def test_an_upgrade_on_terms_counts_until_it_is_overdue(user):
     assert user.left == 500
 
 
+def test_a_credit_is_no_debt_once_its_charge_is_on_a_renewal_on_terms():
+    user = Customer("month", "classic")
+    user.subscribe("team", 2, collection_method="send_invoice", days_until_due=7)
+    user.pay_open_invoices()
+    user.change("pro", 1, "create_prorations")
+    user.go_to(3)
+    user.change("team", 1)
+    user.go_to(32)
+    assert user.left == 500
+
+
 # Resets
 
 
