@@ -67,7 +67,8 @@ def standing_of(account, customer, id, shut_out):
     bills = [_bill(account, customer, each) for each in _invoices_of(account, id)]
     books, now = Books(bills), account.now(customer.id)
     subscription, grant = account.subscriptions[id], customer.grants.get(id)
-    is_on_trial, is_over = subscription["status"] == "trialing", grant and grant.ends_at <= now
+    is_on_trial = subscription["status"] == "trialing"
+    is_over = grant and grant.ends_at <= books.stripes_time(now)
     held = {each["price"]["product"]: each["quantity"] for each in subscription["items"]["data"]}
     verdicts = {
         "dispute_lost": books.has_lost_a_dispute(),
@@ -150,10 +151,12 @@ class Books:
         # Stripe is never late in ending a trial, and whoever is then charged gets its retries.
         return not (is_on_trial or self.owed) and self.is_plain
 
+    def stripes_time(self, now):
+        """In some stories a period is billed early, and Stripe's time has then run ahead."""
+        return max([now, *(each.begins_at for each in self.bills)])
+
     def is_long_unpaid(self, now):
-        # In some stories a period is billed early, and Stripe's time has then run ahead.
-        latest = max([now, *(each.begins_at for each in self.bills)])
-        if not self.owed or latest < self.owed[0].due_at + PATIENCE:
+        if not self.owed or self.stripes_time(now) < self.owed[0].due_at + PATIENCE:
             return None
         first = self.owed[0]
         clocks = first.due_at, first.begins_at, *(each.paid_at for each in self.paid)
