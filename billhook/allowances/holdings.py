@@ -211,7 +211,10 @@ class Holding:
         """What follows the paid time: the same seats again, or a new subscription's first seats."""
         funding, paid_until = self.funding, self._paid_until()
         if funding.opening and (start := funding.opening[0].start) >= paid_until:
-            return Stretch(start, FOREVER, self._seats_at(funding.opening, start))
+            # The first invoice may be for a smaller plan, which was scheduled for the trial's end.
+            held = (self._seats_at(funding.held, e.start) for e in funding.held if e.start >= start)
+            seats = self._quotas.lesser(self._seats_at(funding.opening, start), *held)
+            return Stretch(start, FOREVER, seats)
         # A subscription that was free when its paid time ran out has no renewal to trust.
         went_free = all(each.start < funding.free_since for each in self._paid)
         is_back_later = max(funding.held_since, funding.changed_at) > paid_until

@@ -617,6 +617,15 @@ def test_a_bigger_plan_that_is_taken_as_the_trial_ends_waits_for_its_invoice(use
     assert (user.dollars, user.left) == (0, 500)
 
 
+def test_going_back_to_a_trials_plan_after_its_scheduled_downgrade_waits_for_its_invoice(user):
+    user.account.draft_seconds = HOUR
+    trial = user.subscribe("pro", trial_period_days=14)
+    user.account.portal_change(trial, "price_team", 1, at_period_end=True)
+    user.go_to(14.001)
+    user.change("pro", proration="create_prorations")
+    assert (user.dollars, user.left) == (0, 500)
+
+
 @pytest.mark.parametrize("days", [1, 60])
 def test_a_trial_that_is_extended_stays_one_window(user, days):
     user.subscribe(trial_period_days=14)
