@@ -145,9 +145,20 @@ class Payer:
         # Credits that they spent and were paid back for may come off all but the plan they kept.
         due = min(due, self._kept() * self._paid_share(now, end))
         got = self._spent(start) + balance.remaining
-        if got < int(due * (1 - SKEW / DAY)):
+        if got < int(due * (1 - SKEW / DAY)) and not self._owes_over_a_window():
             return f"a_payer_gets_their_quota: {got:,} credits of {due:,.0f}"
         return None
+
+    def _owes_over_a_window(self):
+        """Whether they were paid back for more than a window of the credits that they spent."""
+        if self._kept() == inf:
+            return False
+        end, lines = self._next(self._shop.now), [line["period"] for _, line in self._lines()]
+        cuts = {end, *(min(end, time) for each in lines for time in (each["start"], each["end"]))}
+        spans = pairwise(sorted(cuts))
+        bought = sum(self._invoiced_total(a) * (b - a) / (self._next(a) - a) for a, b in spans)
+        spent = sum(min(amount, quota) for _, amount, quota in self._spends)
+        return spent - bought > max(quota for _, quota in self._diary)
 
     def _window(self, balance):
         """A window that ends on the 30th can have begun on the 31st."""
