@@ -349,6 +349,10 @@ class Schedule(Pipeline):
         """Deliver and work all that is on its way, and heal what never will be."""
         self.post.send_late()
         self._drain(order)
+        for customer in filter(self._is_abandoned_beyond_the_sweep, self.customers):
+            # The buyer got an error, and loads the page again.
+            self._return_from_checkout(customer)
+            self._drain(order)
         if "catch_up" in self.needs:
             # A page for each event is slow, and `Reconcile` steps have those.
             with patch.object(api, "PAGE_SIZE", 100):
@@ -377,6 +381,13 @@ class Schedule(Pipeline):
         has_no_message = any(self.tally[each] for each in without_one)
         rows = (row for ledger in self.ledgers for row in ledger.rows["customer"].values())
         return has_no_message and any(row["unsettled_user_ids"] is not None for row in rows)
+
+    def _is_abandoned_beyond_the_sweep(self, customer):
+        """Whether a return left a long commit in an account that has sent no event yet."""
+        if self.post.has_heard_from(customer.account.id):
+            return False
+        rows = self.oracle.ledgers[customer.account.id].rows["customer"].values()
+        return any(e["id"] == customer.id and e["unsettled_user_ids"] is not None for e in rows)
 
     def _covered_ledgers(self):
         """The reconciler covers a connected account from its first event on."""
