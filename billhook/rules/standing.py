@@ -53,13 +53,13 @@ def needs_every_invoice(
     An invoice whose event is late could otherwise lock a payer out, or hide a write-off.
     """
     is_known = before is not None and before.revision >= revisions.STANDING
-    was_withheld, was_status = (before.withheld, before.status) if before else (None, None)
+    was_status = before.status if before else None
     was_behind = before is not None and before.in_arrears_since is not None
     was_refused = was_status in ARREARS_STATUSES or (was_status == "incomplete" and was_behind)
     is_newly_written_off = row.status == "active" and bool(row.in_arrears_since) and not was_behind
     return (
-        row.withheld not in (None, was_withheld)
-        or (_withholds_an_item(row) and not (before and _withholds_an_item(before)))
+        row.withheld is not None
+        or any(each.withheld for each in row.items)
         or (row.status == "past_due" and not is_known)
         or (was_refused and row.status in ACTIVE_STATUSES - {was_status})
         or is_newly_written_off
@@ -190,7 +190,7 @@ def _in_arrears_since(
         return is_unpaid_period or bill.status == "uncollectible"
 
     # A pause of collection forgives a debt, but writing that off is still no payment.
-    is_written_off = any(each.status == "uncollectible" and each.attempted for each in bills)
+    is_written_off = any(e.status == "uncollectible" and (e.attempted or e.due_at) for e in bills)
     stays_behind = was_behind and is_written_off and not row.collection_paused
     is_behind = row.status in ARREARS_STATUSES or stays_behind or any(map(is_late, owed))
     return (_first_due(owed) or _period_start(row)) if is_behind else None
@@ -236,10 +236,6 @@ def _with_withheld_items(
 def _withholding(row: SubscriptionRow, product_id: str | None) -> SubscriptionRow:
     items = (replace(each, withheld=each.product_id == product_id) for each in row.items)
     return replace(row, items=tuple(items))
-
-
-def _withholds_an_item(row: SubscriptionRow) -> bool:
-    return any(each.withheld for each in row.items)
 
 
 def _noted_number(row: SubscriptionRow, name: str) -> int | None:
