@@ -6,6 +6,7 @@ from billhook import AlreadyOwned, CannotChange, Seller
 from billhook.formats import notes
 from billhook.formats.rows import CustomerRow
 from billhook.models import Subscription
+from billhook.simulator.account.subscriptions import Start
 from rigs.simulation.scheduler import START
 
 DAY = 86_400
@@ -462,6 +463,36 @@ def test_a_debt_from_before_a_pause_is_recovered_only_by_paying(world, direction
         account.mark_uncollectible(invoice)
     play(world, direction)
     assert len(world.announced("subscription.recovered")) == is_paid
+    assert world.flips("u_1") == ["granted"]
+
+
+@either_way
+def test_writing_off_an_invoice_on_terms_from_before_a_pause_is_no_recovery(world, direction):
+    account, customer = world.account, world.account.create_customer()
+    terms = {"collection_method": "send_invoice", "start": Start({"days_until_due": 14})}
+    subscription = account.create_subscription(customer, metadata={"user_id": "u_1"}, **terms)
+    account.send_first_invoice(subscription)
+    account.pause_collection(subscription, "void")
+    days_pass(world, 16)
+    account.pause_collection(subscription, None)
+    world.play()
+    assert world.store.get(Subscription, None, subscription).status == "past_due"
+    account.mark_uncollectible(account.subscriptions[subscription]["latest_invoice"])
+    play(world, direction)
+    assert not world.announced("subscription.recovered")
+
+
+def test_a_withheld_subscriber_who_has_renewed_is_not_revoked_with_their_deal(simulate):
+    world = simulate(catalog=CATALOG, lifetime_prices=["ltd"])
+    signup = monthly(world)
+    deal = world.account.checkout(customer=signup.customer, reference="u_1", prices=["ltd"])
+    lose(world, signup.invoice)
+    world.play()
+    world.account.renew(signup.subscription)
+    late = world.stripe.take_events()
+    world.account.refund(deal)
+    world.play()
+    world.play(late)
     assert world.flips("u_1") == ["granted"]
 
 
