@@ -93,11 +93,13 @@ class InvoiceSubject(Subject[InvoiceRow | None, FetchedInvoice]):
 
     def staleness(self, stored: InvoiceRow | None, fetched: FetchedInvoice) -> RetryLater | None:
         context, fresh = self.request.context(), fetched.fresh
+        # An import may have stored it without its user, and left announcing it to this event.
+        is_announced = stored and invoices.is_all_announced(stored, context)
         retries = (
             staleness.of_invoice(stored, fresh.invoice, context),
             staleness.of_credit(stored, fresh.invoice, fetched.credit_notes, context),
             staleness.of_refunds_and_disputes(stored, fresh.reversals, context),
-            None if stored or context.is_import else fetched.unknown_user,
+            None if is_announced or context.is_import else fetched.unknown_user,
         )
         return staleness.longest_retry(retries)
 

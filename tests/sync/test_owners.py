@@ -83,6 +83,21 @@ def test_a_new_link_gives_an_earlier_deal_whichever_commit_its_worker_dies_after
     assert len(world.user("u_1").purchases) == 1
 
 
+def test_a_payment_that_an_import_stored_first_still_waits_for_its_user(world):
+    account = world.account
+    session = account.begin_signup(account.create_customer(), reference="u_1")
+    account.complete_checkout(session, stop_after="subscription")
+    paid = only(world, "invoice.paid")
+    world.skip(1)
+    world.ask("history")
+    assert world.app.invoice(next(iter(account.invoices))).user_id is None
+    world.deliver(paid)
+    world.work(5)
+    account.complete_checkout(session)
+    world.play()
+    assert [each.user_id for each in world.changes("invoice.paid")] == ["u_1"]
+
+
 def test_the_first_team_never_has_the_second_ones_plan_in_any_order(world):
     for number, order in enumerate(itertools.permutations(range(4))):
         first = world.account.subscribe(reference=f"a_{number}")
