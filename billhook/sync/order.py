@@ -111,11 +111,11 @@ class CheckoutSubject(Subject[OrderRow | None, FetchedCheckout]):
 
     def pass_on(self, outcome: Outcome[OrderRow | None, FetchedCheckout]) -> list[Commit]:
         """Give the customer's sales their user, as the sync that stored its link may have died."""
-        request, seen = self.request, outcome.row or self.request.message
-        customer_id = translate.id_of(outcome.fetched.session.customer) if outcome.fetched else None
-        customer = request.stored(CustomerRow, customer_id or seen.customer_id)
-        commits = users.follow_sale(request, outcome.row)
-        return commits + users.follow(request, customer) if customer and customer.link else commits
+        customer = self.request.stored(CustomerRow, self._customer_id(outcome))
+        commits = users.follow_sale(self.request, outcome.row)
+        if customer and customer.link:
+            commits += users.follow(self.request, customer)
+        return commits
 
     def related(
         self, outcome: Outcome[OrderRow | None, FetchedCheckout]
@@ -135,6 +135,11 @@ class CheckoutSubject(Subject[OrderRow | None, FetchedCheckout]):
             may_link = checkout.user_id and not (self.reads_refunds or request.context().is_import)
             if checkout.subscription_id or (may_link and not _is_linked(request, customer_id)):
                 yield CustomerSubject(request, customer_id, checkout.subscription_id, (checkout,))
+
+    def _customer_id(self, outcome: Outcome[OrderRow | None, FetchedCheckout]) -> str | None:
+        if outcome.fetched and outcome.fetched.session.customer:
+            return translate.id_of(outcome.fetched.session.customer)
+        return (outcome.row or self.request.message).customer_id
 
     def _buyer(self, session: objects.Session, *, may_search: bool) -> str | None:
         """Return the session's user. The customer's other sessions are read if `may_search`."""

@@ -67,7 +67,7 @@ def _uncounted_sales(request: Request, user: UserRow) -> list[SaleRow]:
 
 
 def _unsynced_invoices(request: Request, customer_ids: list[str]) -> list[str]:
-    """Return the customers' paid invoices with a one-time price that gives nobody access yet."""
+    """Return the paid invoices with a one-time price, unless stored as paid and with a user."""
     if not request.policy.plans.lifetime_names:
         return []
     paid = (each for id in customer_ids for each in request.stripe.paid_invoices_of(id))
