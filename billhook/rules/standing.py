@@ -56,13 +56,14 @@ def needs_every_invoice(
     was_status = before.status if before else None
     was_behind = before is not None and before.in_arrears_since is not None
     was_refused = was_status in ARREARS_STATUSES or (was_status == "incomplete" and was_behind)
-    is_newly_written_off = row.status == "active" and bool(row.in_arrears_since) and not was_behind
+    # While Stripe calls it active, only the invoices tell that its arrears have begun or ended.
+    have_arrears_changed = row.status == "active" and bool(row.in_arrears_since) != was_behind
     return (
         row.withheld is not None
         or any(each.withheld for each in row.items)
         or (row.status == "past_due" and not is_known)
         or (was_refused and row.status in ACTIVE_STATUSES - {was_status})
-        or is_newly_written_off
+        or have_arrears_changed
         or _may_be_long_unpaid(row, now)
     )
 

@@ -482,6 +482,19 @@ def test_writing_off_an_invoice_on_terms_from_before_a_pause_is_no_recovery(worl
     assert not world.announced("subscription.recovered")
 
 
+def test_paying_an_old_debt_is_no_recovery_while_a_newer_one_is_unheard_of(world):
+    account, signup = world.account, monthly(world)
+    older = account.renew(signup.subscription, paid=False)
+    account.mark_uncollectible(older)
+    world.play()
+    account.mark_uncollectible(account.renew(signup.subscription, paid=False))
+    late = world.stripe.take_events()
+    account.pay_invoice(older, None, "paid")
+    world.play()
+    world.play(late)
+    assert not world.announced("subscription.recovered")
+
+
 def test_a_withheld_subscriber_who_has_renewed_is_not_revoked_with_their_deal(simulate):
     world = simulate(catalog=CATALOG, lifetime_prices=["ltd"])
     signup = monthly(world)
