@@ -22,6 +22,7 @@ from billhook.models import (
     Purchase,
     Subscription,
     SubscriptionSummary,
+    Withheld,
 )
 
 LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
@@ -75,6 +76,8 @@ class SubscriptionRow(Subscription, frozen=True, kw_only=True):
     story: AnnouncedChanges = AnnouncedChanges()
     standing_told: bool = False
     """A `subscription.changed` has said whether it is withheld."""
+    also_withheld: tuple[Withheld, ...] = ()
+    """The reasons that hold besides `withheld`, which may outlast it."""
     in_arrears_since: datetime | None = None
     """Set while it is behind with a payment, also after that was written off."""
     collection_resumed_at: datetime | None = None
@@ -85,6 +88,9 @@ class SubscriptionRow(Subscription, frozen=True, kw_only=True):
 
     def public(self) -> Subscription:
         return recast(self, Subscription)
+
+    def is_withheld_as(self, reason: Withheld) -> bool:
+        return reason in (self.withheld, *self.also_withheld)
 
     def anonymized(self) -> Self:
         return replace(self, user_id=None, checkout_user_id=None, metadata={}, erased=True)

@@ -24,7 +24,7 @@ def judged(
     """Return the row with `granted`, `withheld` and its arrears worked out from its bills."""
     if not row.live:
         row = _with_grant(row, before, None) if before is None else row
-        return replace(row, withheld=None, in_arrears_since=None)
+        return replace(row, withheld=None, also_withheld=(), in_arrears_since=None)
     now = _stripes_time(row, bills, now)
     if before and before.collection_paused and not row.collection_paused:
         row = replace(row, collection_resumed_at=now)
@@ -37,10 +37,11 @@ def judged(
         "dispute_lost": _has_lost_its_payment(row, before, [*filter(None, [last_paid]), *since]),
         "unpaid": _is_long_unpaid(before, owed, now),
     }
-    withheld = next((reason for reason, holds in reasons.items() if holds), None)
+    held = [reason for reason, holds in reasons.items() if holds and row.status in ACTIVE_STATUSES]
     return replace(
         row,
-        withheld=withheld if row.status in ACTIVE_STATUSES else None,
+        withheld=held[0] if held else None,
+        also_withheld=tuple(held[1:]),
         in_arrears_since=_in_arrears_since(row, before, since, owed, now),
     )
 
@@ -147,7 +148,7 @@ def _has_lost_its_payment(
     has_failed = any(each.has_failed and each.status != "paid" for each in bills)
     # One that was written off before it was first read never showed its failure.
     has_failed |= any(each.status == "uncollectible" and each.attempted for each in bills)
-    was_lost = before is not None and before.withheld == "dispute_lost"
+    was_lost = before is not None and before.is_withheld_as("dispute_lost")
     has_no_renewal_coming = was_lost or has_failed or row.status == "past_due"
     began_at = _period_start(row)
     lost = [
@@ -165,7 +166,7 @@ def _is_long_unpaid(before: SubscriptionRow | None, owed: Sequence[Bill], now: d
     # Stripe calls a subscription active again once its invoice is written off.
     had_lost_access = before is not None and (
         before.status == "unpaid"
-        or (before.withheld == "unpaid" and since <= (before.in_arrears_since or since))
+        or (before.is_withheld_as("unpaid") and since <= (before.in_arrears_since or since))
     )
     return had_lost_access or since + LONGEST_ARREARS <= now
 

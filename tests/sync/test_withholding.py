@@ -495,6 +495,24 @@ def test_paying_an_old_debt_is_no_recovery_while_a_newer_one_is_unheard_of(world
     assert not world.announced("subscription.recovered")
 
 
+@either_way
+def test_a_dispute_won_on_appeal_does_not_pay_for_a_renewal_that_went_unpaid(world, direction):
+    account, signup = world.account, monthly(world)
+    dispute = account.dispute(signup.invoice)
+    account.update_dispute(dispute, "lost")
+    account.after_retries = "unpaid"
+    renewal = account.renew(signup.subscription, paid=False)
+    account.exhaust_retries(renewal)
+    play(world, direction)
+    account.mark_uncollectible(renewal)
+    play(world, direction)
+    assert withheld(world, signup) == "dispute_lost"
+    account.update_dispute(dispute, "won")
+    play(world, direction)
+    assert withheld(world, signup) == "unpaid"
+    assert world.flips("u_1") == ["granted", "revoked"]
+
+
 def test_a_withheld_subscriber_who_has_renewed_is_not_revoked_with_their_deal(simulate):
     world = simulate(catalog=CATALOG, lifetime_prices=["ltd"])
     signup = monthly(world)
