@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from typing import Literal, NamedTuple
 
-from billhook.errors import Contention, ReadLags
+from billhook.errors import Contention, ReadLags, StripeFailure
 from billhook.formats.checkouts import Checkout
 from billhook.formats.rows import CustomerRow
 from billhook.rules import access
@@ -90,7 +90,10 @@ def apply_copy(
     except (Contention, ReadLags):
         return "needs_fetch"
     if stored.version and outcome.row.user_ids != stored.user_ids:
-        users.follow(request, outcome.row)
+        try:
+            users.follow(request, outcome.row)
+        except StripeFailure:
+            return "needs_fetch"
     return "needs_fetch" if outcome.unconfirmed else "applied"
 
 

@@ -68,6 +68,8 @@ class Context:
     account: str | None = None
     object_id: str | None = None
     claim: Claim | None = None
+    is_repeat: bool = False
+    """An operator has replayed an event that was already processed."""
 
     @property
     def route(self) -> Route | None:
@@ -76,6 +78,11 @@ class Context:
     @property
     def is_from_stripe(self) -> bool:
         return self.cause.source in ("webhook", "catch_up")
+
+    @property
+    def is_unprocessed_event(self) -> bool:
+        """Whether this sync does the work of one of Stripe's events, as its replay can too."""
+        return self.is_from_stripe or (self.cause.source == "replay" and not self.is_repeat)
 
     @property
     def is_call(self) -> bool:

@@ -140,7 +140,7 @@ def of_news(
             # A thin event says only that something changed.
             has_changed = after_copy or row.synced_at > context.received_at - CLOCK_SKEW
             shows &= has_changed if claimed is None else claimed == claims.checksum(row)
-    if shows or not context.is_from_stripe:
+    if shows or not context.is_unprocessed_event:
         return None
     # The sweep would not correct a customer without a live subscription, so it is waited for.
     is_checkable = claimed is not None or (is_of_features and customer.features)

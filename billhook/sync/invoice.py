@@ -1,13 +1,11 @@
 """Syncing an invoice, which includes finding its user and any order that it is for."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from billhook.errors import StripeForbidden
 from billhook.formats.rows import Commit, InvoiceRow, OrderRow, SubscriptionRow
 from billhook.rules import erasures, invoices, orders, owners, purchases, sales, staleness
 from billhook.rules.fences import Span
@@ -20,7 +18,11 @@ from billhook.sync.customer import CustomerSubject
 from billhook.sync.lookup_keys import invoice_with_keys
 from billhook.sync.order import CheckoutSubject, OrderCredit, awaits_invoice
 from billhook.sync.owners import find_owner
-from billhook.sync.refunds import fetch_credit_notes, fetch_refunds_and_disputes
+from billhook.sync.refunds import (
+    fetch_before_giving,
+    fetch_credit_notes,
+    fetch_refunds_and_disputes,
+)
 from billhook.sync.request import Request
 from billhook.sync.sequence import Outcome, Subject
 
@@ -73,10 +75,7 @@ class InvoiceSubject(Subject[InvoiceRow | None, FetchedInvoice]):
             row = invoice_with_keys(request, row, found)
         if purchases.is_uncounted(row, plans):
             row = replace(row, is_counted=True)
-            # With a key that may not read refunds, the buyer still gets what they paid for.
-            with suppress(StripeForbidden):
-                intent_ids = () if reversals else request.stripe.intent_ids_of(row.id)
-                reversals = reversals or fetch_refunds_and_disputes(request, *intent_ids)
+            reversals = reversals or fetch_before_giving(request, row)
         may_give = row.is_counted or (row.order_id and plans.counts_sales)
         is_about_a_note = request.context().claimed_status("credit_note")
         needs_notes = is_about_a_note or (row.amount_credited and may_give)

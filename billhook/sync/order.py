@@ -2,12 +2,10 @@
 
 import dataclasses
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from billhook.errors import StripeForbidden
 from billhook.formats.rows import Commit, CustomerRow, InvoiceRow, OrderRow, PaymentRow
 from billhook.formats.schema import short_digest
 from billhook.models import CheckoutState
@@ -21,7 +19,7 @@ from billhook.sync import users
 from billhook.sync.customer import CustomerSubject
 from billhook.sync.lookup_keys import sale_with_keys
 from billhook.sync.owners import find_owner
-from billhook.sync.refunds import fetch_refunds_and_disputes
+from billhook.sync.refunds import fetch_before_giving, fetch_refunds_and_disputes
 from billhook.sync.request import Request
 from billhook.sync.sequence import Outcome, Subject
 
@@ -87,9 +85,7 @@ class CheckoutSubject(Subject[OrderRow | None, FetchedCheckout]):
             order = replace(order, is_counted=True)
             if invoice := credited_invoice(request, order):
                 order = orders.with_credit(order, invoice)
-            # With a key that may not read refunds, the buyer still gets what they paid for.
-            with suppress(StripeForbidden):
-                reversals = reversals or fetch_refunds_and_disputes(request, intent_id)
+            reversals = reversals or fetch_before_giving(request, order)
         return fetched._replace(order=order, reversals=reversals)
 
     def staleness(self, stored: OrderRow | None, fetched: FetchedCheckout) -> RetryLater | None:

@@ -1,6 +1,7 @@
 """Reading what was given back of a sale: its refunds, disputes and credit notes."""
 
 from billhook.errors import Contention, StripeForbidden, StripeUndecodable
+from billhook.formats.rows import OrderRow, SaleRow
 from billhook.rules.sales import CreditNotes, RefundsAndDisputes
 from billhook.stripe import translate
 from billhook.sync.request import Request
@@ -22,6 +23,17 @@ def fetch_refunds_and_disputes(
         found.refunds.extend(translate.refund(each, id) for each in reversed(refunds))
         found.disputes.extend(translate.dispute(each, id) for each in reversed(disputes))
     return found if any(intent_ids) else None
+
+
+def fetch_before_giving(request: Request, sale: SaleRow) -> RefundsAndDisputes | None:
+    """Return the refunds and disputes of a sale that is about to give its deal or packs."""
+    try:
+        if isinstance(sale, OrderRow):
+            return fetch_refunds_and_disputes(request, sale.payment_intent_id)
+        return fetch_refunds_and_disputes(request, *request.stripe.intent_ids_of(sale.id))
+    except StripeForbidden:
+        # With a key that may not read refunds, the buyer still gets what they paid for.
+        return None
 
 
 def fetch_credit_notes(request: Request, invoice_id: str) -> CreditNotes | None:

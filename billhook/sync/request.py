@@ -84,6 +84,7 @@ class Request:
             happened_at=datetime.fromtimestamp(message.happened_at or 0, UTC),
             object_id=message.parent_id or message.object_id,
             claim=message.claim,
+            is_repeat=message.replay_of is not None,
         )
 
     def stored(self, kind: type[Row], id: str | None) -> Row | None:

@@ -15,7 +15,7 @@ from billhook.formats.rows import (
     SubscriptionRow,
     UserRow,
 )
-from billhook.rules import access, invoices, orders, steps
+from billhook.rules import access, invoices, orders, staleness, steps
 from billhook.rules.access import User
 from billhook.rules.fences import covers
 from billhook.rules.sales import RefundsAndDisputes
@@ -23,6 +23,7 @@ from billhook.rules.staleness import RetryLater
 from billhook.store.state import Row
 from billhook.sync.bills import with_bill
 from billhook.sync.packs import recount_packs
+from billhook.sync.refunds import fetch_before_giving
 from billhook.sync.request import Request
 
 
@@ -159,9 +160,18 @@ def _assign(request: Request, customer: CustomerRow, listed: SaleRow) -> list[Co
         user_id, is_erased = subscription.user_id, subscription.erased
     if not (user_id or is_erased):
         return []
-    request = request.without_event()
+    return [_commit_with_user(request.without_event(), sale, user_id, is_erased=is_erased)]
+
+
+def _commit_with_user(
+    request: Request, sale: SaleRow, user_id: str | None, *, is_erased: bool
+) -> Commit:
+    # Its money may have gone back since it was stored, with the event still on its way.
+    reversals = fetch_before_giving(request, sale) if sale.is_counted and user_id else None
+    request.retry_if(staleness.of_refunds_and_disputes(sale, reversals, request.context()))
     if isinstance(sale, OrderRow):
         order = orders.merged(sale, replace(sale, user_id=user_id))
-        return [request.commit(decide_order(request, sale, order))]
+        return request.commit(decide_order(request, sale, order, reversals))
     invoice = invoices.merged(sale, replace(sale, user_id=user_id, erased=is_erased))
-    return [request.commit(decide_invoice(request, sale, invoices.Fresh(invoice, sale.created_at)))]
+    fresh = invoices.Fresh(invoice, sale.created_at, reversals=reversals)
+    return request.commit(decide_invoice(request, sale, fresh))

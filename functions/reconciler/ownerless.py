@@ -8,7 +8,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from billhook.errors import ReadLags
+from billhook.errors import StripeFailure
 from billhook.formats.cursors import ListPosition, OwnerlessCursor
 from billhook.formats.messages import Message
 from billhook.formats.rows import LONG_AGO, CustomerRow, SaleRow
@@ -52,8 +52,8 @@ def assign_users(run: Run, account: str | None, sales: Iterable[SaleRow]) -> lis
         customer = customers.get(sale.customer_id or "")
         if customer and (customer.user_ids or customer.erased):
             try:
-                users.follow_sale(run.request(Scope(account)), sale)
-            except ReadLags:
-                # The customer's rows are older than the sale's, and may name a former user.
+                users.follow_sale(run.request(run.scope_of(account) or Scope(account)), sale)
+            except StripeFailure:
+                # The customer's rows may name a former user, or the sale's refunds are unread.
                 to_sync.add(customer.id)
     return [Message.review(account, "customer", id, run.clock.now()) for id in sorted(to_sync)]

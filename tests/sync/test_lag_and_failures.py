@@ -35,3 +35,18 @@ def test_copies_of_an_event_do_not_use_up_each_others_wait(world):
     world.account.complete_checkout(session)
     world.play(twice=True)
     assert world.announced() == ["order.paid"]
+
+
+def test_a_replay_of_an_event_that_is_waiting_does_not_end_its_wait(world):
+    customer = world.account.create_customer()
+    world.play()
+    world.account.lag(reads=6)
+    world.account.update_customer(customer, {"user_id": "u_1"})
+    [event] = world.stripe.take_events()
+    world.deliver([event])
+    world.work(4)
+    waiting = world.event_row(event)
+    assert not waiting.processed_at
+    world.queue.send(waiting.message.replayed(world.clock.now(), processed=False).encode(), delay=0)
+    world.settle()
+    assert world.user("u_1").customer_id == customer

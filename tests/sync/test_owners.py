@@ -44,10 +44,10 @@ def lose_the_reply_to_commit(number, monkeypatch):
 
 def deal_without_a_user(account, customer, sold_by):
     if sold_by == "checkout":
-        account.checkout(customer=customer, prices=["ltd"])
-    else:
-        items = [(account.create_price("ltd", interval=None), 1, 900)]
-        account.retry_invoice(account.create_invoice(customer, items=items), paid=True)
+        return account.checkout(customer=customer, prices=["ltd"])
+    items = [(account.create_price("ltd", interval=None), 1, 900)]
+    account.retry_invoice(invoice := account.create_invoice(customer, items=items), paid=True)
+    return invoice
 
 
 @pytest.mark.parametrize("lost", range(6))
@@ -81,6 +81,25 @@ def test_a_new_link_gives_an_earlier_deal_whichever_commit_its_worker_dies_after
     lose_the_reply_to_commit(lost, monkeypatch)
     world.play(only(world, "checkout.session.completed"))
     assert len(world.user("u_1").purchases) == 1
+
+
+@pytest.mark.parametrize("taken_by", ["refund", "dispute"])
+@pytest.mark.parametrize("sold_by", ["checkout", "invoice"])
+def test_a_new_link_gives_no_deal_whose_money_has_gone_back_unheard(simulate, sold_by, taken_by):
+    world = simulate(lifetime_prices=["ltd"])
+    account, customer = world.account, world.account.create_customer()
+    deal = deal_without_a_user(account, customer, sold_by)
+    world.play()
+    if taken_by == "refund":
+        account.refund(deal)
+    else:
+        account.update_dispute(account.dispute(deal), "lost")
+    late = world.stripe.take_events()
+    account.checkout(customer=customer, reference="u_1")
+    world.play()
+    world.play(late)
+    assert world.flips("u_1") == []
+    assert [each.user_id for each in world.changes(taken_by)][-1:] == ["u_1"]
 
 
 def test_a_payment_that_an_import_stored_first_still_waits_for_its_user(world):
