@@ -82,6 +82,26 @@ def test_a_sale_that_a_lagging_index_hid_from_its_customer_gets_its_user(world, 
     assert users() == {"u_1"}
 
 
+def test_a_hidden_deal_gets_its_user_though_stripe_fails_to_list_its_refunds(world):
+    world.redeploy(lifetime_prices=("ltd",))
+    scans_in(world, 2)
+    customer = world.account.create_customer()
+    key = address(f"order#-#{world.account.checkout(customer=customer, prices=['ltd'])}")
+    world.play()
+    item = world.dynamodb.get_item(TableName="state", Key=key, ConsistentRead=True)["Item"]
+    unlisted = {name: item[name] for name in item.keys() - set(BY_LIST[1:])}
+    world.dynamodb.put_item(TableName="state", Item=unlisted)
+    world.skip(5)
+    world.account.update_customer(customer, {"user_id": "u_1"})
+    world.play()
+    world.dynamodb.put_item(TableName="state", Item=item)
+    assert not world.user("u_1").active
+
+    world.stripe.faults.fail_next(500, times=3, path="/v1/refunds")
+    world.an_hour_on()
+    assert world.user("u_1").has("ltd")
+
+
 def test_a_deal_whose_invoice_was_credited_before_the_upgrade_is_taken_back(world):
     world.redeploy(lifetime_prices=("ltd",))
     order = world.account.checkout(reference="u_1", prices=["ltd"], invoice_creation=True)
