@@ -42,7 +42,7 @@ def of(row: BillsRow, subscription: SubscriptionRow, now: datetime) -> Funding |
     if subscription.live:
         funding = _with_changes(funding, history, row.bills)
     elif funding.paid or funding.unpaid or funding.opening or funding.overcredits:
-        funding = replace(funding, ended_at=seconds(subscription.ends_at or now))
+        funding = _with_end(funding, history, seconds(subscription.ends_at or now))
     else:
         return None
     lines = (line for bill in row.bills for line in bill.lines)
@@ -120,6 +120,14 @@ def _with_changes(funding: Funding, history: History, bills: Sequence[Bill]) -> 
         held=spans.merged(held),
         changed_at=changes[-1].at if len(changes) > 1 else 0,
     )
+
+
+def _with_end(funding: Funding, history: History, ended_at: int) -> Funding:
+    """Add the end, and for one that had become free, how long it may have stayed so."""
+    if funding.free_at and history.changes:
+        last = history.changes[-1]
+        funding = replace(funding, changed_at=last.at if last.seats else ended_at)
+    return replace(funding, ended_at=ended_at)
 
 
 def _with_bills(

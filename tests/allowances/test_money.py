@@ -553,6 +553,25 @@ def test_a_price_of_0_is_not_trusted_with_the_windows_of_the_plan_before_it(user
     assert user.left == 250 + 50
 
 
+@pytest.mark.parametrize("is_billed_again", [False, True])
+@pytest.mark.parametrize("canceled_on", [50, 62])
+def test_canceling_a_plan_that_went_to_a_price_of_0_keeps_an_add_ons_reset(
+    user, canceled_on, is_billed_again
+):
+    plan = user.subscribe()
+    user.change("starter", proration="none")
+    user.go_to(45)
+    user.subscribe("boost")
+    user.latest = plan
+    user.go_to(canceled_on)
+    if is_billed_again:
+        user.change("pro", proration="none")
+    resets_at = user.balance().resets_at
+    user.cancel()
+    assert user.balance().resets_at == resets_at
+    assert (resets_at.month, resets_at.day) == (6, 16)
+
+
 def test_going_to_a_price_of_0_moves_no_window_that_an_earlier_gap_held():
     user = Customer("month", "flexible")
     plan = user.subscribe()
