@@ -18,7 +18,9 @@ def _bought(found: Subscription, fresh: FreshCustomer, context: Context) -> Boug
     """Return what a subscription and its stored row say about its user."""
     before, evidence = fresh.known.get(found.id), fresh.evidence
     is_young = fresh.can_retry and fresh.span.began_at < found.created_at + owners.COMPLETION
-    may_wait = (is_young or found.status == "incomplete") and not (before and before.user_id)
+    # One that the link's user already has is not taken away from them to wait.
+    has_gone_to_link = before and evidence.link and before.user_id == evidence.link.user_id
+    may_wait = (is_young or found.status == "incomplete") and not has_gone_to_link
     bought = Bought(found.id, found.created_at, found.user_id, may_wait=may_wait)
     if before is None:
         return bought

@@ -144,6 +144,24 @@ def test_a_subscription_made_before_its_session_shows_it_waits_for_its_own_user(
     assert [change.user_id for change in world.changes("invoice.")] == ["team_a", "team_b"]
 
 
+@pytest.mark.parametrize("holder", ["subscription", "customer"])
+def test_a_subscription_whose_metadata_stops_naming_a_user_waits_for_its_checkout(world, holder):
+    first = world.account.subscribe(reference="team_a")
+    world.play()
+    session = world.account.begin_signup(first.customer, reference="team_b", prices=("team",))
+    world.account.complete_checkout(session, stop_after="subscription")
+    *_, second = world.account.subscriptions
+    update = getattr(world.account, f"update_{holder}")
+    for user in ("team_b", ""):
+        update(second if holder == "subscription" else first.customer, metadata={"user_id": user})
+        world.deliver()
+        world.work(5)
+        assert not world.app.user("team_a").has("team")
+    world.account.complete_checkout(session)
+    world.play()
+    assert world.app.user("team_b").has("team")
+
+
 def test_an_abandoned_checkout_for_another_user_only_delays_the_link(world):
     first = world.account.subscribe(reference="team_a")
     world.play()
