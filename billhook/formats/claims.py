@@ -32,6 +32,8 @@ class Claim(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Of a subscription's terms, or of a customer's metadata or features."""
     metadata_unchanged: bool = field(default=False, name="is_idle")
     """The event is about a customer, of which only a change of metadata matters."""
+    status_unchanged: bool = False
+    """The event is about a refund or a dispute, and tells of a change to something else."""
     is_signup: bool = False
     """A subscription that is new and has no metadata, so its Checkout probably names its user."""
     is_paid_signup: bool = False
@@ -114,6 +116,8 @@ def claim_of(
         stated["renewed_at"] = snapshot.get("created")
     if kind == "intent" and _may_pay_an_invoice(snapshot):
         stated["renewed_at"] = event_created
+    if kind in ("refund", "dispute"):
+        stated["status_unchanged"] = bool(previous) and "status" not in previous
     try:
         if type == "invoice.upcoming":
             draft = msgspec.convert(snapshot, _Upcoming)

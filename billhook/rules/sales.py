@@ -159,7 +159,7 @@ def _refund_facts(
                     since=refund.created_at,
                     context=context,
                 ),
-                context.is_about(refund.id),
+                _is_told_by_event(refund, context),
                 {"refund": refund},
             )
 
@@ -176,4 +176,15 @@ def _dispute_facts(
             seen = known.get(id) == dispute.outcome
             closed = novelty(seen=seen, changed=id in known, since=since, context=context)
             key = f"{id} {dispute.outcome}"
-            yield Fact("dispute.closed", key, closed, context.is_about(id), fields)
+            yield Fact("dispute.closed", key, closed, _is_told_by_event(dispute, context), fields)
+
+
+def _is_told_by_event(entry: Refund | Dispute, context: Context) -> bool:
+    """Whether the event tells how a refund or dispute ended, and not, say, of new metadata."""
+    if not context.is_about(entry.id):
+        return False
+    if context.claim:
+        return not context.claim.status_unchanged
+    # A thin event does not say what changed. A refund gets one when its bank's reference arrives,
+    # days after it succeeded, so an older refund's success is left to the earlier handler.
+    return entry.status != "succeeded" or entry.created_at >= context.policy.announce_from

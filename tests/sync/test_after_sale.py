@@ -103,6 +103,40 @@ def test_an_older_sale_is_adopted_in_silence_and_only_its_new_refund_is_news(wor
     assert world.store.get(Order, None, sales[0]).amount_refunded == 300
 
 
+@pytest.mark.parametrize("thin", [False, True])
+def test_an_older_refund_that_gets_a_note_is_not_announced_again(world, thin):
+    with world.account.dated(int(START.timestamp()) - 3 * DAY):
+        id = world.account.refund(world.account.checkout())
+    world.stripe.take_events()
+    world.account.emit("refund.updated", world.account.refunds[id], {"metadata": {}})
+    world.play(thin=thin)
+    assert world.announced() == []
+    world.account.update_refund(id, "failed")
+    world.play(thin=thin)
+    assert world.announced() == ["refund.failed"]
+
+
+def test_a_note_on_an_older_dispute_or_failed_refund_announces_no_outcome(world):
+    account = world.account
+    with account.dated(int(START.timestamp()) - 3 * DAY):
+        dispute = account.dispute(account.checkout(), status="lost")
+        refund = account.refund(account.checkout(), status="failed")
+    world.stripe.take_events()
+    account.emit("charge.dispute.updated", account.disputes[dispute], {"metadata": {}})
+    account.emit("refund.updated", account.refunds[refund], {"metadata": {}})
+    world.play()
+    assert world.announced() == []
+
+
+def test_an_older_refund_that_succeeds_only_now_is_announced(world):
+    with world.account.dated(int(START.timestamp()) - 3 * DAY):
+        id = world.account.refund(world.account.checkout(), status="pending")
+    world.stripe.take_events()
+    world.account.update_refund(id, "succeeded")
+    world.play()
+    assert world.announced() == ["refund.succeeded"]
+
+
 @pytest.mark.parametrize("direction", [1, -1])
 def test_an_order_and_its_invoice_name_each_other_and_its_refund_is_told_once(world, direction):
     session = world.account.checkout(reference="u_1", invoice_creation=True)
