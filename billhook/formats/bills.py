@@ -73,6 +73,9 @@ class Bill(Struct, frozen=True, kw_only=True, omit_defaults=True):
         """Whether it is paid, and no dispute took that back. A refund is the merchant's gift."""
         return self.status == "paid" and not self.lost
 
+    def is_overdue(self, now: datetime) -> bool:
+        return self.due_at is not None and self.due_at < now
+
     def charges_for(self, product_id: str) -> bool:
         """Return whether a period of this product costs anything after discounts."""
         own = [each for each in self.period_lines if each.product_id == product_id]

@@ -35,7 +35,7 @@ def judged(
         "grant_ended": _has_outlasted_its_grant(row, last_paid, since, now),
         "first_payment_failed": any(_is_failed_first_payment(each, row) for each in since),
         "dispute_lost": _has_lost_its_payment(row, before, [*filter(None, [last_paid]), *since]),
-        "unpaid": _is_long_unpaid(before, owed, now),
+        "unpaid": _is_long_unpaid(owed, now) or _stays_shut_out(before, since, owed, now),
     }
     held = [reason for reason, holds in reasons.items() if holds and row.status in ACTIVE_STATUSES]
     return replace(
@@ -160,15 +160,26 @@ def _has_lost_its_payment(
     return any(e.is_for_a_period for e in lost) or sum(e.amount_paid for e in lost) > kept
 
 
-def _is_long_unpaid(before: SubscriptionRow | None, owed: Sequence[Bill], now: datetime) -> bool:
-    if not (since := _first_due(owed)):
+def _is_long_unpaid(owed: Sequence[Bill], now: datetime) -> bool:
+    since = _first_due(owed)
+    return since is not None and since + LONGEST_ARREARS <= now
+
+
+def _stays_shut_out(
+    before: SubscriptionRow | None, bills: Sequence[Bill], owed: Sequence[Bill], now: datetime
+) -> bool:
+    """Return whether the debt that ended its access stands.
+
+    Stripe calls a subscription active again once that invoice is written off or voided. Only a void
+    forgives it, and what is owed beside it may be a payment that is still on its way.
+    """
+    if before is None or not (since := _first_due(owed)):
         return False
-    # Stripe calls a subscription active again once its invoice is written off.
-    had_lost_access = before is not None and (
-        before.status == "unpaid"
-        or (before.is_withheld_as("unpaid") and since <= (before.in_arrears_since or since))
-    )
-    return had_lost_access or since + LONGEST_ARREARS <= now
+    if before.status == "unpaid":
+        is_voided = any(each.status == "void" for each in bills)
+        has_defaulted = any(e.has_failed or e.is_overdue(now) or e.status != "open" for e in owed)
+        return has_defaulted or not is_voided
+    return before.is_withheld_as("unpaid") and since <= (before.in_arrears_since or since)
 
 
 def _in_arrears_since(
@@ -186,10 +197,9 @@ def _in_arrears_since(
     was_behind = before is not None and before.in_arrears_since is not None
 
     def is_late(bill: Bill) -> bool:
-        is_overdue = bill.due_at is not None and bill.due_at < now
         was_declined = row.status == "incomplete" and bill.has_failed
-        is_unpaid_period = bill.is_for_a_period and (was_behind or is_overdue or was_declined)
-        return is_unpaid_period or bill.status == "uncollectible"
+        is_past_its_time = was_behind or bill.is_overdue(now) or was_declined
+        return (bill.is_for_a_period and is_past_its_time) or bill.status == "uncollectible"
 
     # A pause of collection forgives a debt, but writing that off is still no payment.
     is_written_off = any(e.status == "uncollectible" and (e.attempted or e.due_at) for e in bills)

@@ -87,6 +87,21 @@ def test_a_write_off_does_not_give_back_the_access_that_stripe_took():
     assert judged(bill(0), bill(1, "uncollectible"), on=46, before=shut_out).withheld == "unpaid"
 
 
+@pytest.mark.parametrize(
+    ("other", "withheld"),
+    [
+        (bill(1, "open"), None),
+        (bill(1, "open", due_at=day(70)), None),
+        (bill(1, "open", due_at=day(44)), "unpaid"),
+        (bill(1, "open", has_failed=True), "unpaid"),
+        (bill(1, "uncollectible"), "unpaid"),
+    ],
+)
+def test_a_void_gives_lost_access_back_unless_another_bill_is_in_default(other, withheld):
+    shut_out = judged(bill(0), other, bill(2, "open"), on=61, status="unpaid")
+    assert judged(bill(0), other, bill(2, "void"), on=62, before=shut_out).withheld == withheld
+
+
 def test_only_a_status_that_gives_access_is_withheld():
     statuses = ("active", "paused", "canceled")
     rows = [judged(bill(0, lost=True), on=5, status=status) for status in statuses]

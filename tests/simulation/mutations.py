@@ -322,14 +322,14 @@ def keep_a_subscription_after_a_lost_dispute(wrap):
 
 def wait_for_a_payment_for_ever(wrap):
     @wrap(standing, "_is_long_unpaid")
-    def _(real, before, owed, now):
-        return real(before, owed, LONG_AGO)
+    def _(real, owed, now):
+        return real(owed, LONG_AGO)
 
 
 def give_lost_access_back_on_a_write_off(wrap):
-    @wrap(standing, "_is_long_unpaid")
-    def _(real, before, owed, now):
-        return real(None, owed, now)
+    @wrap(standing, "_stays_shut_out")
+    def _(real, before, bills, owed, now):
+        return False
 
 
 def let_a_grant_run_as_long_as_its_subscription(wrap):

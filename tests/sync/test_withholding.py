@@ -205,6 +205,25 @@ def test_a_write_off_is_no_recovery_and_gives_no_lost_access_back(world, directi
     assert world.announced("subscription.recovered") == ["subscription.recovered"]
 
 
+@either_way
+@pytest.mark.parametrize("is_debit_older", [True, False])
+def test_voiding_what_stripe_gave_up_on_gives_access_while_a_debit_is_under_way(
+    world, direction, is_debit_older
+):
+    account, signup = world.account, monthly(world)
+    account.after_retries = "unpaid"
+    if is_debit_older:
+        account.renew(signup.subscription, outcome="processing")
+    given_up = account.exhaust_retries(account.renew(signup.subscription, paid=False))
+    world.play()
+    account.void_invoice(given_up)
+    if not is_debit_older:
+        account.renew(signup.subscription, outcome="processing")
+    play(world, direction)
+    assert withheld(world, signup) is None
+    assert world.flips("u_1") == ["granted", "revoked", "granted"]
+
+
 def test_writing_off_every_renewal_ends_access_after_65_days(world):
     world.account.after_retries = "past_due"
     signup = monthly(world)
