@@ -61,6 +61,11 @@ class Bill(Struct, frozen=True, kw_only=True, omit_defaults=True):
         )
 
     @property
+    def period_start(self) -> datetime:
+        """The start of the newest period that it charges for."""
+        return max((each.start for each in self.period_lines), default=self.created_at)
+
+    @property
     def is_for_a_period(self) -> bool:
         return self.is_first or bool(self.period_lines)
 

@@ -22,7 +22,6 @@ from billhook.models import (
     Purchase,
     Subscription,
     SubscriptionSummary,
-    Withheld,
 )
 
 LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
@@ -76,10 +75,10 @@ class SubscriptionRow(Subscription, frozen=True, kw_only=True):
     story: AnnouncedChanges = AnnouncedChanges()
     standing_told: bool = False
     """A `subscription.changed` has said whether it is withheld."""
-    also_withheld: tuple[Withheld, ...] = ()
-    """The reasons that hold besides `withheld`, which may outlast it."""
     in_arrears_since: datetime | None = None
     """Set while it is behind with a payment, also after that was written off."""
+    shut_out_in: datetime | None = None
+    """The start of the period in which Stripe last marked it `unpaid`, while that debt stands."""
     collection_resumed_at: datetime | None = None
     """What was billed before then was free, since collection was paused."""
     presumed: bool = False
@@ -88,9 +87,6 @@ class SubscriptionRow(Subscription, frozen=True, kw_only=True):
 
     def public(self) -> Subscription:
         return recast(self, Subscription)
-
-    def is_withheld_as(self, reason: Withheld) -> bool:
-        return reason in (self.withheld, *self.also_withheld)
 
     def anonymized(self) -> Self:
         return replace(self, user_id=None, checkout_user_id=None, metadata={}, erased=True)

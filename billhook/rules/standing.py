@@ -24,24 +24,25 @@ def judged(
     """Return the row with `granted`, `withheld` and its arrears worked out from its bills."""
     if not row.live:
         row = _with_grant(row, before, None) if before is None else row
-        return replace(row, withheld=None, also_withheld=(), in_arrears_since=None)
+        return replace(row, withheld=None, in_arrears_since=None, shut_out_in=None)
     now = _stripes_time(row, bills, now)
     if before and before.collection_paused and not row.collection_paused:
         row = replace(row, collection_resumed_at=now)
     last_paid, since = _split_at_last_paid_period(bills)
     row = _with_withheld_items(_with_grant(row, before, last_paid), last_paid, now)
     owed = [each for each in since if _is_owed(each, row, before)]
+    shut_out_in = _shut_out_in(before, since, owed, now)
     reasons: dict[Withheld, bool] = {
         "grant_ended": _has_outlasted_its_grant(row, last_paid, since, now),
         "first_payment_failed": any(_is_failed_first_payment(each, row) for each in since),
         "dispute_lost": _has_lost_its_payment(row, before, [*filter(None, [last_paid]), *since]),
-        "unpaid": _is_long_unpaid(owed, now) or _stays_shut_out(before, since, owed, now),
+        "unpaid": shut_out_in is not None or _is_long_unpaid(owed, now),
     }
-    held = [reason for reason, holds in reasons.items() if holds and row.status in ACTIVE_STATUSES]
+    withheld = next((reason for reason, holds in reasons.items() if holds), None)
     return replace(
         row,
-        withheld=held[0] if held else None,
-        also_withheld=tuple(held[1:]),
+        withheld=withheld if row.status in ACTIVE_STATUSES else None,
+        shut_out_in=shut_out_in,
         in_arrears_since=_in_arrears_since(row, before, since, owed, now),
     )
 
@@ -148,7 +149,7 @@ def _has_lost_its_payment(
     has_failed = any(each.has_failed and each.status != "paid" for each in bills)
     # One that was written off before it was first read never showed its failure.
     has_failed |= any(each.status == "uncollectible" and each.attempted for each in bills)
-    was_lost = before is not None and before.is_withheld_as("dispute_lost")
+    was_lost = before is not None and before.withheld == "dispute_lost"
     has_no_renewal_coming = was_lost or has_failed or row.status == "past_due"
     began_at = _period_start(row)
     lost = [
@@ -165,21 +166,23 @@ def _is_long_unpaid(owed: Sequence[Bill], now: datetime) -> bool:
     return since is not None and since + LONGEST_ARREARS <= now
 
 
-def _stays_shut_out(
+def _shut_out_in(
     before: SubscriptionRow | None, bills: Sequence[Bill], owed: Sequence[Bill], now: datetime
-) -> bool:
-    """Return whether the debt that ended its access stands.
+) -> datetime | None:
+    """Return the start of the period in which it was last `unpaid`, if a debt from then stands.
 
     Stripe calls a subscription active again once that invoice is written off or voided. Only a void
     forgives it, and what is owed beside it may be a payment that is still on its way.
     """
-    if before is None or not (since := _first_due(owed)):
-        return False
-    if before.status == "unpaid":
-        is_voided = any(each.status == "void" for each in bills)
-        has_defaulted = any(e.has_failed or e.is_overdue(now) or e.status != "open" for e in owed)
-        return has_defaulted or not is_voided
-    return before.is_withheld_as("unpaid") and since <= (before.in_arrears_since or since)
+    if before is None:
+        return None
+    start = _period_start(before) if before.status == "unpaid" else before.shut_out_in
+    if start is None:
+        return None
+    debts = [each for each in owed if each.is_for_a_period and each.period_start <= start]
+    if any(each.status == "void" for each in bills):
+        debts = [e for e in debts if e.has_failed or e.is_overdue(now) or e.status != "open"]
+    return start if debts else None
 
 
 def _in_arrears_since(

@@ -224,6 +224,27 @@ def test_voiding_what_stripe_gave_up_on_gives_access_while_a_debit_is_under_way(
     assert world.flips("u_1") == ["granted", "revoked", "granted"]
 
 
+@either_way
+@pytest.mark.parametrize("days_between", [31, 70])
+def test_paying_an_older_debt_does_not_undo_the_one_that_stripe_gave_up_on(
+    world, direction, days_between
+):
+    account, signup = world.account, monthly(world)
+    account.after_retries = "unpaid"
+    older = account.renew(signup.subscription, paid=False)
+    world.scheduler.now += days_between * DAY
+    newer = account.exhaust_retries(account.renew(signup.subscription, paid=False))
+    world.play()
+    account.mark_uncollectible(newer)
+    play(world, direction)
+    account.pay_invoice(older, None, "paid")
+    play(world, direction)
+    assert withheld(world, signup) == "unpaid"
+    account.pay_invoice(newer, None, "paid")
+    play(world, direction)
+    assert world.flips("u_1") == ["granted", "revoked", "granted"]
+
+
 def test_writing_off_every_renewal_ends_access_after_65_days(world):
     world.account.after_retries = "past_due"
     signup = monthly(world)
