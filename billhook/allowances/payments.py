@@ -13,7 +13,7 @@ from billhook.allowances.quotas import (
     Timeline,
     added,
 )
-from billhook.allowances.windows import position
+from billhook.allowances.windows import DAY, position
 from billhook.formats.funding import FOREVER
 
 
@@ -69,7 +69,9 @@ class Payments:
 
     def overcredited(self, start: int, end: int) -> int:
         """Return what was credited without having been paid for, and falls between two times."""
-        return sum(max(0, -int(self._worth(e, -FOREVER))) for e in self._overcredits(start, end))
+        timelines = (Timeline(each, self._quotas.level) for each in self._overcredits(start, end))
+        worths = (each.worth(-FOREVER, FOREVER, self._windows_bought) for each in timelines)
+        return sum(max(0, -int(each)) for each in worths)
 
     def credited_ahead(self, time: int) -> int:
         """Return what has been credited for time after this one, beyond what was paid for it."""
@@ -88,6 +90,13 @@ class Payments:
         """Return the worth of time outside any window, counted back from its end as Stripe does."""
         timeline = Timeline(stretches, self._quotas.level)
         return timeline.worth(since, FOREVER, lambda start, end: -position(start, self.period, end))
+
+    def _windows_bought(self, start: int, end: int) -> Fraction:
+        """Return the most windows that a credit buys. One for 28 days can pay for 31."""
+        windows = -position(start, self.period, end)
+        # A month that ends on the 28th of February can have begun on the 31st.
+        months = max(-position(start + shift, "month", end + shift) for shift in (0, DAY))
+        return max(windows, 31 * min(Fraction(1), months)) if self.period == "day" else windows
 
     def _timeline(self, stretches_of: Callable[[Holding], Iterable[Stretch]]) -> Timeline:
         return Timeline(_until_the_end(stretches_of, self.holdings), self._level)

@@ -104,8 +104,9 @@ def _names_on(lines: Iterable[BillLine]) -> dict[str, tuple[str, ...]]:
 
 
 def _with_changes(funding: Funding, history: History, bills: Sequence[Bill]) -> Funding:
-    """Add what was held since the last paid invoice, which took in all that was pending."""
-    billed_at = max((seconds(each.created_at) for each in bills if each.is_kept), default=0)
+    """Add what was held since the last invoice that counts, which took in all that was pending."""
+    counted = (each for each in bills if each.is_kept or _is_on_terms(each, funding))
+    billed_at = max((seconds(each.created_at) for each in counted), default=0)
     changes = [each for each in history.changes if each.at > billed_at]
     if not changes:
         return replace(funding, held_since=billed_at)
@@ -120,6 +121,11 @@ def _with_changes(funding: Funding, history: History, bills: Sequence[Bill]) -> 
         held=spans.merged(held),
         changed_at=changes[-1].at if len(changes) > 1 else 0,
     )
+
+
+def _is_on_terms(bill: Bill, funding: Funding) -> bool:
+    """Return whether a bill counts before it is paid. `due_at` leaves out overdue bills."""
+    return bill.status == "open" and 0 < funding.due_at <= seconds(bill.due_at)
 
 
 def _with_end(funding: Funding, history: History, ended_at: int) -> Funding:

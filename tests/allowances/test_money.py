@@ -347,6 +347,18 @@ def test_a_credit_for_an_overdue_invoice_is_owed_though_its_days_are_forgotten()
     assert (user.dollars, user.left) == (0, FREE)
 
 
+def test_a_false_credit_for_a_short_month_buys_no_days_of_a_long_one():
+    user = Customer("day", "flexible")
+    user.subscribe("team", 2, collection_method="send_invoice", days_until_due=29)
+    user.change("team", 1)
+    spent = 0
+    for day in range(29, 63):
+        user.go_to(day + 0.5)
+        spent += user.spend_all() if user.left > FREE else 0
+    assert user.dollars == 0
+    assert spent <= 1000, "one window of grace, for the two seats that were billed"
+
+
 def test_the_voided_invoice_of_a_declined_change_makes_no_credit_real():
     user = Customer("month", "flexible")
     user.subscribe("team")
@@ -381,6 +393,19 @@ def test_an_upgrade_on_terms_counts_until_it_is_overdue(user):
     assert user.left == about(2500)
     user.go_to(8)
     assert user.left == 500
+
+
+def test_an_upgrade_on_terms_counts_from_its_invoice_however_late_it_is_read(user):
+    user.subscribe("team", collection_method="send_invoice", days_until_due=20)
+    user.pay_open_invoices()
+    user.go_to(1)
+    user.change("team", 2)
+    user.go_to(15)
+    [item] = user.account.subscriptions[user.latest]["items"]["data"]
+    upgrade = {"items": [{"id": item["id"], "quantity": 100}]}
+    user.post(f"subscriptions/{user.latest}", proration_behavior="always_invoice", **upgrade)
+    user.go_to(16)
+    assert user.left >= (500 + 1000 * 14 + 50_000 * 15) // 30
 
 
 def test_a_credit_is_no_debt_once_its_charge_is_on_a_renewal_on_terms():
