@@ -149,7 +149,7 @@ class StripeReader:
 
     def invoices_of(self, subscription_id: str) -> list[Invoice]:
         """Return a subscription's newest hundred invoices."""
-        page = next(self._pages(Invoice, INVOICES, subscription=subscription_id))
+        page = next(self._pages(Invoice, INVOICES, subscription=subscription_id, limit=100))
         return list(map(self._with_lines, page.data))
 
     def _with_lines(self, invoice: Invoice) -> Invoice:
