@@ -61,11 +61,6 @@ class Bill(Struct, frozen=True, kw_only=True, omit_defaults=True):
         )
 
     @property
-    def period_start(self) -> datetime:
-        """The start of the newest period that it charges for."""
-        return max((each.start for each in self.period_lines), default=self.created_at)
-
-    @property
     def is_for_a_period(self) -> bool:
         return self.is_first or bool(self.period_lines)
 
@@ -77,9 +72,6 @@ class Bill(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def is_kept(self) -> bool:
         """Whether it is paid, and no dispute took that back. A refund is the merchant's gift."""
         return self.status == "paid" and not self.lost
-
-    def is_overdue(self, now: datetime) -> bool:
-        return self.due_at is not None and self.due_at < now
 
     def charges_for(self, product_id: str) -> bool:
         """Return whether a period of this product costs anything after discounts."""

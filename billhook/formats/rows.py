@@ -77,8 +77,8 @@ class SubscriptionRow(Subscription, frozen=True, kw_only=True):
     """A `subscription.changed` has said whether it is withheld."""
     in_arrears_since: datetime | None = None
     """Set while it is behind with a payment, also after that was written off."""
-    shut_out_in: datetime | None = None
-    """The start of the period in which Stripe last marked it `unpaid`, while that debt stands."""
+    given_up: tuple[str, ...] = ()
+    """The invoices for which Stripe has marked it `unpaid`, while they are owed."""
     collection_resumed_at: datetime | None = None
     """What was billed before then was free, since collection was paused."""
     presumed: bool = False

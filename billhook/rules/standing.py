@@ -24,25 +24,25 @@ def judged(
     """Return the row with `granted`, `withheld` and its arrears worked out from its bills."""
     if not row.live:
         row = _with_grant(row, before, None) if before is None else row
-        return replace(row, withheld=None, in_arrears_since=None, shut_out_in=None)
+        return replace(row, withheld=None, in_arrears_since=None, given_up=())
     now = _stripes_time(row, bills, now)
     if before and before.collection_paused and not row.collection_paused:
         row = replace(row, collection_resumed_at=now)
     last_paid, since = _split_at_last_paid_period(bills)
     row = _with_withheld_items(_with_grant(row, before, last_paid), last_paid, now)
     owed = [each for each in since if _is_owed(each, row, before)]
-    shut_out_in = _shut_out_in(before, since, owed, now)
+    given_up = _given_up(row, before, since, owed)
     reasons: dict[Withheld, bool] = {
         "grant_ended": _has_outlasted_its_grant(row, last_paid, since, now),
         "first_payment_failed": any(_is_failed_first_payment(each, row) for each in since),
         "dispute_lost": _has_lost_its_payment(row, before, [*filter(None, [last_paid]), *since]),
-        "unpaid": shut_out_in is not None or _is_long_unpaid(owed, now),
+        "unpaid": any(each.is_for_a_period for each in given_up) or _is_long_unpaid(owed, now),
     }
     withheld = next((reason for reason, holds in reasons.items() if holds), None)
     return replace(
         row,
         withheld=withheld if row.status in ACTIVE_STATUSES else None,
-        shut_out_in=shut_out_in,
+        given_up=tuple(each.id for each in given_up),
         in_arrears_since=_in_arrears_since(row, before, since, owed, now),
     )
 
@@ -56,6 +56,7 @@ def needs_every_invoice(
     """
     is_known = before is not None and before.revision >= revisions.STANDING
     was_status = before.status if before else None
+    had_given_up = before.given_up if before else ()
     was_behind = before is not None and before.in_arrears_since is not None
     was_refused = was_status in ARREARS_STATUSES or (was_status == "incomplete" and was_behind)
     # While Stripe calls it active, only the invoices tell that its arrears have begun or ended.
@@ -66,6 +67,7 @@ def needs_every_invoice(
         or (row.status == "past_due" and not is_known)
         or (was_refused and row.status in ACTIVE_STATUSES - {was_status})
         or have_arrears_changed
+        or (row.status == "unpaid" and (was_status, had_given_up) != ("unpaid", row.given_up))
         or _may_be_long_unpaid(row, now)
     )
 
@@ -73,7 +75,7 @@ def needs_every_invoice(
 def is_outdated(row: SubscriptionRow, bills: Sequence[Bill], now: datetime) -> bool:
     """Return whether a stored row would be judged otherwise by these bills."""
     was, is_now = (
-        (each.withheld, each.granted, each.items, each.in_arrears_since is None)
+        (each.withheld, each.granted, each.items, each.given_up, each.in_arrears_since is None)
         for each in (row, judged(row, row, bills, now))
     )
     return was != is_now
@@ -166,23 +168,22 @@ def _is_long_unpaid(owed: Sequence[Bill], now: datetime) -> bool:
     return since is not None and since + LONGEST_ARREARS <= now
 
 
-def _shut_out_in(
-    before: SubscriptionRow | None, bills: Sequence[Bill], owed: Sequence[Bill], now: datetime
-) -> datetime | None:
-    """Return the start of the period in which it was last `unpaid`, if a debt from then stands.
+def _given_up(
+    row: SubscriptionRow,
+    before: SubscriptionRow | None,
+    bills: Sequence[Bill],
+    owed: Sequence[Bill],
+) -> list[Bill]:
+    """Return the owed bills for which Stripe has marked the subscription `unpaid`.
 
-    Stripe calls a subscription active again once that invoice is written off or voided. Only a void
-    forgives it, and what is owed beside it may be a payment that is still on its way.
+    The status goes by the newest bill that is not void, and is active again once that is written
+    off. Access comes back only when the bill is paid or voided.
     """
-    if before is None:
-        return None
-    start = _period_start(before) if before.status == "unpaid" else before.shut_out_in
-    if start is None:
-        return None
-    debts = [each for each in owed if each.is_for_a_period and each.period_start <= start]
-    if any(each.status == "void" for each in bills):
-        debts = [e for e in debts if e.has_failed or e.is_overdue(now) or e.status != "open"]
-    return start if debts else None
+    ids = {*before.given_up} if before else set()
+    is_unexplained = before is not None and before.status == "unpaid" and not ids
+    if row.status == "unpaid" or is_unexplained:
+        ids.update([each.id for each in bills if each.status != "void"][-1:])
+    return [each for each in owed if each.id in ids]
 
 
 def _in_arrears_since(
@@ -200,9 +201,10 @@ def _in_arrears_since(
     was_behind = before is not None and before.in_arrears_since is not None
 
     def is_late(bill: Bill) -> bool:
+        is_overdue = bill.due_at is not None and bill.due_at < now
         was_declined = row.status == "incomplete" and bill.has_failed
-        is_past_its_time = was_behind or bill.is_overdue(now) or was_declined
-        return (bill.is_for_a_period and is_past_its_time) or bill.status == "uncollectible"
+        is_unpaid_period = bill.is_for_a_period and (was_behind or is_overdue or was_declined)
+        return is_unpaid_period or bill.status == "uncollectible"
 
     # A pause of collection forgives a debt, but writing that off is still no payment.
     is_written_off = any(e.status == "uncollectible" and (e.attempted or e.due_at) for e in bills)

@@ -21,7 +21,7 @@ END_NOTICES = ("subscription.trial_ending", "subscription.ending", "subscription
 COMPARED_FIELDS = (*SubscriptionSummary.__struct_fields__, "metadata")
 NOT_FROM_STRIPE = (
     *("story", "standing_told", "trial_notice_for", "in_arrears_since", "collection_resumed_at"),
-    *("withheld", "shut_out_in", "granted", "granted_quantity", "grant_ends_at"),
+    *("withheld", "given_up", "granted", "granted_quantity", "grant_ends_at"),
 )
 
 

@@ -87,19 +87,18 @@ def test_a_write_off_does_not_give_back_the_access_that_stripe_took():
     assert judged(bill(0), bill(1, "uncollectible"), on=46, before=shut_out).withheld == "unpaid"
 
 
-@pytest.mark.parametrize(
-    ("other", "withheld"),
-    [
-        (bill(1, "open"), None),
-        (bill(1, "open", due_at=day(70)), None),
-        (bill(1, "open", due_at=day(44)), "unpaid"),
-        (bill(1, "open", has_failed=True), "unpaid"),
-        (bill(1, "uncollectible"), "unpaid"),
-    ],
-)
-def test_a_void_gives_lost_access_back_unless_another_bill_is_in_default(other, withheld):
-    shut_out = judged(bill(0), other, bill(2, "open"), on=61, status="unpaid")
-    assert judged(bill(0), other, bill(2, "void"), on=62, before=shut_out).withheld == withheld
+@pytest.mark.parametrize(("older_status", "withheld"), [("past_due", None), ("unpaid", "unpaid")])
+def test_a_void_gives_back_only_the_access_that_its_own_bill_took(older_status, withheld):
+    billed = [bill(0), bill(1, "open")]
+    row = judged(*billed, on=45, status=older_status)
+    row = judged(*billed, bill(2, "open"), on=61, before=row, status="unpaid")
+    billed = [bill(0), bill(1, "uncollectible"), bill(2, "void")]
+    assert judged(*billed, on=62, before=row).withheld == withheld
+
+
+def test_an_unpaid_row_that_names_no_invoice_stays_shut_out_after_a_write_off():
+    stored = subscription(month=1, status="unpaid")
+    assert judged(bill(0), bill(1, "uncollectible"), on=46, before=stored).withheld == "unpaid"
 
 
 def test_only_a_status_that_gives_access_is_withheld():

@@ -327,9 +327,9 @@ def wait_for_a_payment_for_ever(wrap):
 
 
 def give_lost_access_back_on_a_write_off(wrap):
-    @wrap(standing, "_shut_out_in")
-    def _(real, before, bills, owed, now):
-        return None
+    @wrap(standing, "_given_up")
+    def _(real, row, before, bills, owed):
+        return []
 
 
 def let_a_grant_run_as_long_as_its_subscription(wrap):

@@ -245,6 +245,28 @@ def test_paying_an_older_debt_does_not_undo_the_one_that_stripe_gave_up_on(
     assert world.flips("u_1") == ["granted", "revoked", "granted"]
 
 
+@either_way
+@pytest.mark.parametrize("older_is", ["retried", "written off", "given up"])
+def test_a_void_gives_access_back_unless_stripe_has_given_up_on_an_older_invoice_too(
+    world, direction, older_is
+):
+    account, signup = world.account, monthly(world)
+    account.after_retries = "unpaid"
+    older = account.renew(signup.subscription, paid=False)
+    if older_is == "written off":
+        account.mark_uncollectible(older)
+    newer = account.exhaust_retries(account.renew(signup.subscription, paid=False))
+    if older_is == "given up":
+        account.exhaust_retries(older)
+    play(world, direction)
+    account.void_invoice(newer)
+    play(world, direction)
+    if older_is == "given up":
+        account.mark_uncollectible(older)
+        play(world, direction)
+    assert withheld(world, signup) == ("unpaid" if older_is == "given up" else None)
+
+
 def test_writing_off_every_renewal_ends_access_after_65_days(world):
     world.account.after_retries = "past_due"
     signup = monthly(world)
