@@ -34,7 +34,7 @@ def judged(
     given_up = _given_up(row, before, since, owed)
     reasons: dict[Withheld, bool] = {
         "grant_ended": _has_outlasted_its_grant(row, last_paid, since, now),
-        "first_payment_failed": any(_is_failed_first_payment(each, row) for each in since),
+        "first_payment_failed": _has_failed_its_first_payment(row, since),
         "dispute_lost": _has_lost_its_payment(row, before, [*filter(None, [last_paid]), *since]),
         "unpaid": any(each.is_for_a_period for each in given_up) or _is_long_unpaid(owed, now),
     }
@@ -136,11 +136,19 @@ def _is_owed(bill: Bill, row: SubscriptionRow, before: SubscriptionRow | None) -
     return bill.status in UNPAID_STATUSES and bool(was_asked_for) and not is_free
 
 
-def _is_failed_first_payment(bill: Bill, row: SubscriptionRow) -> bool:
+def _has_failed_its_first_payment(row: SubscriptionRow, bills: Sequence[Bill]) -> bool:
     """Return whether the first payment bounced. Stripe can leave the subscription active then."""
-    is_given_up = bill.status in ("void", "uncollectible")
-    is_retried = bill.status == "open" and row.status == "past_due"
-    return bill.is_first and bill.due_at is None and (is_given_up or is_retried)
+    first = next((each for each in bills if each.is_first and each.due_at is None), None)
+    if first is None:
+        return False
+    if first.status == "open":
+        return row.status == "past_due" and (first.attempted or first == _deciding_bill(bills))
+    return first.status in ("void", "uncollectible")
+
+
+def _deciding_bill(bills: Sequence[Bill]) -> Bill | None:
+    """Return the bill that Stripe's status goes by."""
+    return next((each for each in reversed(bills) if each.status != "void"), None)
 
 
 def _has_lost_its_payment(
@@ -176,13 +184,12 @@ def _given_up(
 ) -> list[Bill]:
     """Return the owed bills for which Stripe has marked the subscription `unpaid`.
 
-    The status goes by the newest bill that is not void, and is active again once that is written
-    off. Access comes back only when the bill is paid or voided.
+    Writing one off makes it active again, but access comes back only with a payment or a void.
     """
     ids = {*before.given_up} if before else set()
     is_unexplained = before is not None and before.status == "unpaid" and not ids
-    if row.status == "unpaid" or is_unexplained:
-        ids.update([each.id for each in bills if each.status != "void"][-1:])
+    if (row.status == "unpaid" or is_unexplained) and (bill := _deciding_bill(bills)):
+        ids.add(bill.id)
     return [each for each in owed if each.id in ids]
 
 

@@ -38,6 +38,12 @@ def test_after_a_bounce_only_a_paid_period_gives_access(status, withheld):
     assert judged(bill(0, "void"), bill(1, status), on=31).withheld == withheld
 
 
+@pytest.mark.parametrize(("tried", "withheld"), [(False, None), (True, "first_payment_failed")])
+def test_a_renewal_that_is_past_due_fails_no_first_debit_that_is_under_way(tried, withheld):
+    billed = bill(0, "open", attempted=tried), bill(1, "open", attempted=False)
+    assert judged(*billed, on=31, status="past_due").withheld == withheld
+
+
 def test_a_voided_first_invoice_that_was_sent_on_terms_is_a_gift():
     assert judged(bill(0, "void", due_at=day(14)), on=5).withheld is None
 

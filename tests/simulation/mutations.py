@@ -309,7 +309,7 @@ def pass_on_a_renewals_notice_to_one_who_has_canceled(wrap):
 
 
 def take_a_bounced_debit_for_a_payment(wrap):
-    @wrap(standing, "_is_failed_first_payment")
+    @wrap(standing, "_has_failed_its_first_payment")
     def _(real, *arguments):
         return False
 
