@@ -156,13 +156,15 @@ class Holding:
         yield from ((e.start, min(e.end, due_at)) for e in self._overdue if e.start < due_at)
 
     def _trusted_in_vain(self) -> Iterator[tuple[int, int]]:
-        """Yield the time on trust that an end or a price of 0 cut short before any invoice."""
+        """Yield the unbilled time on trust before an end, a price of 0 or a failed invoice."""
         times = []
         for earlier, free_at in pairwise((0, *self.funding.free_at)):
             ends = (each.end for each in self.paid if earlier <= each.start < free_at)
             times.append((max(ends, default=free_at), free_at))
-        if self._sequel and not self.subscription:
-            times.append((self._sequel.start, self.end))
+        if sequel := self._sequel:
+            stops = [each.start for each in self._unpaid if each.end > sequel.start]
+            stops += [] if self.subscription else [self.end]
+            times.append((sequel.start, min(stops, default=sequel.start)))
         return (each for each in times if each[0] < each[1] and not self._has_failed_in(*each))
 
     def _between_payments(self) -> Iterator[tuple[int, int]]:

@@ -624,6 +624,23 @@ def test_paying_an_invoice_on_terms_after_a_price_of_0_moves_no_reset():
     assert user.balance().resets_at == resets_at
 
 
+@pytest.mark.parametrize("is_on_terms", [True, False])
+def test_a_failed_renewal_after_unbilled_time_moves_no_reset_of_an_add_on(is_on_terms):
+    user = Customer("month", "flexible")
+    terms = {"collection_method": "send_invoice", "days_until_due": 7} if is_on_terms else {}
+    user.subscribe(**terms)
+    user.pay_open_invoices()
+    user.go_to(20)
+    user.update(billing_cycle_anchor={"type": "now"}, proration_behavior="none")
+    user.go_to(35)
+    user.subscribe("boost")
+    user.card("chargeCustomerFail")
+    resets_at = user.balance().resets_at
+    user.go_to(58)
+    assert user.invoices("open")
+    assert user.balance().resets_at == resets_at
+
+
 def test_paying_after_a_price_of_0_opens_a_window(user):
     user.subscribe("starter")
     assert user.spend_all() == 50
