@@ -139,7 +139,7 @@ class FirstSeen(NamedTuple):
     active: set[str]
     lost: set[str]
     silent_lapses: tuple[str, ...]
-    """Stripe does not say when these lapsed, so only an event of their own makes that news."""
+    """Stripe does not say when these lapsed, so only their own event or end makes that news."""
     has_left: bool
     """The customer too has lost access that its row never showed."""
 
@@ -154,7 +154,7 @@ class FirstSeen(NamedTuple):
         lost = {e.id for e in unseen if e.withheld or lifecycle.has_just_ended(None, e, context)}
         lapsed = [e for e in older if e.id in stored.silent_lapses and not e.active]
         lapsed += (e for e in older if e.status in LAPSED_STATUSES and not stored.synced_at)
-        announced = {each.id for each in lapsed if lifecycle.announces_lapse(each, context)}
+        announced = {e.id for e in lapsed if not e.live or lifecycle.announces_lapse(e, context)}
         # These users' access is announced by other means, which a late revoke would only repeat.
         followed = {each.user_id for each in rows if each.active or each.id in announced | lost}
         return cls(

@@ -143,6 +143,20 @@ def test_an_older_subscribers_lapse_is_revoked_though_another_event_has_read_it(
 
 
 @pytest.mark.parametrize("status", ["unpaid", "paused"])
+def test_an_older_subscriber_whose_lapse_is_unheard_of_is_revoked_at_the_end(world, status):
+    older = older_subscriber(world)
+    world.account.update_customer(older.customer, {"team": "a"})
+    first = world.stripe.take_events()
+    world.account.update_subscription(older.subscription, status=status)
+    lapse = world.stripe.take_events()
+    world.play(first)
+    world.account.cancel_subscription(older.subscription)
+    world.play()
+    world.play(lapse)
+    assert revokes(world) == BOTH_REVOKES
+
+
+@pytest.mark.parametrize("status", ["unpaid", "paused"])
 def test_a_lapse_from_before_billhook_is_not_announced(simulate, status):
     world = simulate()
     older = older_subscriber(world)
