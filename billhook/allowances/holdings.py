@@ -135,11 +135,13 @@ class Holding:
         """The most seats that may ever have been given, whatever became of the money."""
         charges = (each for each in (*self._paid, *self._unpaid) if each.seats > 0)
         stretches = [self._stretch(each) for each in charges]
-        # A window that opened as a span ended was trusted with it, whatever was billed next.
+        # A span's seats were trusted from its end until the next invoice, whatever that billed.
         # That is a debt, unless the merchant waived the time that followed.
         renewals, waived_until = {each.start for each in stretches}, self.funding.waived_until
         ended = [each for each in stretches if each.end in renewals or each.end >= waived_until]
-        stretches += [each._replace(start=each.end, end=each.end + 1) for each in ended]
+        for _, end, seats in ended:
+            billed_at = min((each for each in renewals if each >= end), default=end)
+            stretches.append(Stretch(end, max(billed_at, end + 1), seats))
         if self._sequel:
             end = max(self.end, self._sequel.start + 1)
             stretches.append(self._sequel._replace(end=end))

@@ -432,6 +432,25 @@ def test_switching_to_yearly_and_back_opens_no_window(user, proration):
     assert spent == 1000
 
 
+def test_a_later_payment_gives_no_grace_back_that_was_used_in_unbilled_months():
+    user = Customer("month", "flexible")
+    team = user.subscribe("team")
+    spent = user.spend_all()
+    user.go_to(1)
+    user.change("team_yearly", 1, "none")
+    user.go_to(30.01)
+    user.subscribe("boost")
+    spent += user.spend_all()
+    user.go_to(61.02)
+    user.latest = team
+    user.change("team", 1, "none")
+    spent += user.spend_all()
+    user.go_to(91.005)
+    spent += user.spend_all()
+    grace, rounded_up = 500 + 250, user.spends
+    assert spent <= user.dollars * 50 + grace + rounded_up
+
+
 def test_a_renewal_that_is_skipped_by_switching_to_yearly_and_back_is_the_one_grace():
     user = Customer("month", "flexible")
     user.subscribe()
