@@ -375,6 +375,19 @@ def test_a_paused_subscription_also_stops_waiting_for_an_abandoned_checkout(worl
     assert len(world.user("u_1").subscriptions) == 2
 
 
+def test_a_declined_subscription_waits_for_another_users_checkout_only_until_it_is_paid(world):
+    first = world.account.subscribe(reference="u_1")
+    world.account.begin_signup(first.customer, reference="abandoned")
+    id = world.account.create_subscription(first.customer, prices=("team",), status="incomplete")
+    invoice = world.account.send_first_invoice(id, outcome="declined")
+    world.play()
+    assert world.store.get(Subscription, None, id).user_id is None
+    world.account.pay_invoice(invoice, None, "paid")
+    world.play()
+    assert world.user("u_1").has("team")
+    assert world.app.invoice(invoice).user_id == "u_1"
+
+
 def test_a_user_who_gets_a_new_subscription_as_an_older_one_ends_is_granted_aloud(world):
     customer = world.account.create_customer()
     older = world.account.create_subscription(customer, created=LONG_AGO)
