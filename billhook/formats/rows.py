@@ -58,6 +58,8 @@ class AnnouncedChanges(Struct, frozen=True, kw_only=True, omit_defaults=True):
     started: bool = False
     endings: tuple[datetime, ...] = ()
     renews_at: datetime | None = None
+    ending_deferred: bool = False
+    """It is a grant whose `ending` was left out, and is due if its user ceases to pay."""
 
 
 class SubscriptionRow(Subscription, frozen=True, kw_only=True):

@@ -38,6 +38,8 @@ def news(
     row: SubscriptionRow,
     announced: AnnouncedChanges,
     context: Context,
+    *,
+    defers_ending: bool = False,
 ) -> tuple[AnnouncedChanges, list[News]]:
     """Return `announced` with this row's news added, and that news."""
     found = [*_differences(before, row)] if before and before.live and announced.started else []
@@ -47,13 +49,15 @@ def news(
     if row.active and not announced.started:
         announced = replace(announced, started=True)
         found.append(News("subscription.started", ONLY_ONCE))
-    if announced.started and row.live and row.ends_at and not knew_its_end:
-        fact = fact_of(row.ends_at)
-        if row.ends_at in announced.endings or len(announced.endings) >= KEPT_ENDINGS:
+    ends_at = row.ends_at if announced.started and row.live and not knew_its_end else None
+    announced = replace(announced, ending_deferred=bool(ends_at and defers_ending))
+    if ends_at and not defers_ending:
+        fact = fact_of(ends_at)
+        if ends_at in announced.endings or len(announced.endings) >= KEPT_ENDINGS:
             # The first notice of this date took its id from the date, so this one needs another.
             fact += f" {row.version + 1}"
         else:
-            announced = replace(announced, endings=(*announced.endings, row.ends_at))
+            announced = replace(announced, endings=(*announced.endings, ends_at))
         found.append(News("subscription.ending", fact))
     if (renews_at := _announced_renewal(row, context)) and renews_at != announced.renews_at:
         announced = replace(announced, renews_at=renews_at)
@@ -103,7 +107,7 @@ def _differences(before: SubscriptionRow, row: SubscriptionRow) -> Iterator[News
 def _knew_its_end(before: SubscriptionRow | None, row: SubscriptionRow, context: Context) -> bool:
     """Return whether the planned end is no news. Without a stored row, only an event tells."""
     if before:
-        return before.ends_at == row.ends_at
+        return before.ends_at == row.ends_at and not before.story.ending_deferred
     return not context.is_about(row.id, "updated")
 
 

@@ -17,7 +17,7 @@ from billhook.rules.steps import Write
 
 TRIAL_NOTICE = timedelta(days=3, hours=1)
 """Stripe announces a trial's end three days ahead."""
-END_NOTICES = ("subscription.trial_ending", "subscription.ending", "subscription.ended")
+END_NOTICES = ("subscription.trial_ending", "subscription.ended")
 COMPARED_FIELDS = (*SubscriptionSummary.__struct_fields__, "metadata")
 NOT_FROM_STRIPE = (
     *("story", "standing_told", "trial_notice_for", "in_arrears_since", "collection_resumed_at"),
@@ -85,7 +85,7 @@ def is_older(subscription: Subscription, announce_from: datetime) -> bool:
     return subscription.created_at < announce_from and not subscription.test_clock_id
 
 
-def _is_spare_grant(row: SubscriptionRow, user: UserRow, plans: Plans) -> bool:
+def is_spare_grant(row: SubscriptionSummary, user: UserRow, plans: Plans) -> bool:
     """Return whether the subscription is a grant of plans that its user also pays for."""
     if not row.granted:
         return False
@@ -116,8 +116,9 @@ def written(
     """
     announce_from, news = context.policy.announce_from, list[News]()
     announced = lifecycle.already_announced(before, row, is_older(row, announce_from))
+    is_spare = bool(user and is_spare_grant(row, user, context.policy.plans))
     if announced.started or not (awaits_user and row.live):
-        announced, news = lifecycle.news(before, row, announced, context)
+        announced, news = lifecycle.news(before, row, announced, context, defers_ending=is_spare)
     row, news = replace(row, story=announced), [] if row.erased else news
     if row.trial_end and _trial_notice_is_due(row, row.trial_end, context):
         news.insert(0, News("subscription.trial_ending", lifecycle.fact_of(row.trial_end)))
@@ -129,7 +130,7 @@ def written(
         row = replace(row, standing_told=True)
         fields = {"before": before and before.summary(), "after": row.summary(), "changed": changed}
         news.insert(0, News("subscription.changed", str(row.version), fields))
-    if user and _is_spare_grant(row, user, context.policy.plans):
+    if is_spare:
         news = [each for each in news if each.type not in END_NOTICES]
     return [Write(row, tuple(_change(each, row, context) for each in news))]
 

@@ -3,12 +3,13 @@
 from collections.abc import Collection, Iterable, Set
 from dataclasses import replace
 from datetime import timedelta
+from itertools import chain
 from typing import Any
 
 from billhook.errors import ReadLags, StripeFailure, StripeUnavailable
 from billhook.formats.rows import LONG_AGO, Commit
 from billhook.rules.staleness import RETRY_SECONDS, RetryLater
-from billhook.sync import events, sequence
+from billhook.sync import events, grants, sequence
 from billhook.sync.request import Request
 from billhook.sync.sequence import Outcome, Subject
 from billhook.sync.sources import sources_of
@@ -49,7 +50,8 @@ class Runner:
             outcome = sequence.commit(subject, sequence.reread(subject, outcome), confirmed)
         others += subject.pass_on(outcome)
         outcomes = [replace(outcome, commits=(*outcome.commits, *others))]
-        for related in self.related(subject, outcome):
+        grantees = grants.with_ending_due(subject.request, outcomes[0].commits)
+        for related in chain(self.related(subject, outcome), grantees):
             outcomes += self.run(related, confirmed, deciding)
         return outcomes
 

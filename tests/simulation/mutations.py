@@ -288,8 +288,8 @@ def forget_what_was_told_of_a_subscription(wrap):
 
 def tell_a_story_only_at_first_sight(wrap):
     @wrap(lifecycle, "news")
-    def _(real, before, row, story, context):
-        story, moments = real(before, row, story, context)
+    def _(real, before, row, story, context, **options):
+        story, moments = real(before, row, story, context, **options)
         return story, [] if before else moments
 
 
@@ -369,7 +369,7 @@ def announce_a_user_only_when_access_flips(wrap):
 
 
 def tell_a_payer_that_their_grant_ends(wrap):
-    @wrap(subscriptions, "_is_spare_grant")
+    @wrap(subscriptions, "is_spare_grant")
     def _(real, *arguments):
         return False
 

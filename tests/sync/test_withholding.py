@@ -326,10 +326,10 @@ def test_a_loss_from_before_billhook_is_found_without_a_command(world, loss):
     assert withheld(world, signup)
 
 
-def grant(world, days=7, price="pro"):
+def grant(world, days=7, price="pro", customer=None):
     """As `Seller.grant` makes one."""
     account = world.account
-    customer = account.create_customer(metadata={"user_id": "u_1"})
+    customer = customer or account.create_customer(metadata={"user_id": "u_1"})
     terms = {notes.GRANT: f"prod_{price}", notes.GRANT_DAYS: str(days), notes.GRANT_QUANTITY: "1"}
     id = account.create_subscription(customer, prices=(price,), metadata=terms, trial_days=days)
     account.cancel_at_period_end(id)
@@ -347,6 +347,44 @@ def test_the_end_of_a_grant_is_no_news_to_one_who_pays_for_its_plan(world, bough
     told = {"subscription.trial_ending", "subscription.ended"} & {*world.announced()[before:]}
     assert len(told) == (2 if is_told else 0)
     assert world.flips("u_1") == ["granted"]
+
+
+def endings(world):
+    return [each.subscription.id for each in world.changes("subscription.ending")]
+
+
+@pytest.mark.parametrize("shares_customer", [False, True])
+def test_the_end_of_a_grant_is_announced_once_its_user_stops_paying(world, shares_customer):
+    paid = world.account.subscribe(metadata={"user_id": "u_1"}, prices=("pro",))
+    world.account.update_customer(paid.customer, {"user_id": "u_1"})
+    world.play()
+    _, id = grant(world, customer=paid.customer if shares_customer else None)
+    assert endings(world) == []
+    world.account.cancel_subscription(paid.subscription)
+    world.play()
+    assert endings(world) == [id]
+    world.account.update_subscription(id, metadata={"note": "read again"})
+    world.play()
+    assert endings(world) == [id]
+
+
+def test_the_end_of_a_grant_is_announced_if_its_user_had_just_stopped_paying(world):
+    paid = world.account.subscribe(reference="u_1", prices=("pro",))
+    world.play()
+    world.account.cancel_subscription(paid.subscription)
+    _, id = grant(world)
+    assert endings(world) == [id]
+
+
+def test_the_end_of_a_grant_is_announced_once_a_lifetime_deal_is_refunded(simulate):
+    world = simulate(catalog={"plans": {"pro": ["pro", "ltd"]}})
+    deal = world.account.checkout(items=[("ltd", 1, 9900)], reference="u_1")
+    world.play()
+    _, id = grant(world)
+    assert endings(world) == []
+    world.account.refund(deal)
+    world.play()
+    assert endings(world) == [id]
 
 
 @pytest.mark.parametrize("ends_trial", [False, True])
