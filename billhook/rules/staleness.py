@@ -115,17 +115,22 @@ def of_erased(
     return None
 
 
-def of_news(
-    customer: CustomerRow, row: SubscriptionRow | None, context: Context, *, after_copy: bool
-) -> RetryLater | None:
-    """Ask for a retry if a customer's stored rows do not show what its event announced.
-
-    `row` is the event's subscription. A renewal's news can come early, with its invoice's copy.
-    """
+def of_awaited(customer: CustomerRow) -> RetryLater | None:
+    """Ask for a retry if a subscription is waiting for its Checkout to name its user."""
     # An incomplete subscription has another event to come.
     for each in customer.subscriptions:
         if each.id in customer.unread_ids and not each.user_id and each.status != "incomplete":
             return RetryLater(f"{each.id} may be from a Checkout that still reads as open.")
+    return None
+
+
+def of_news(
+    customer: CustomerRow, row: SubscriptionRow | None, context: Context, *, after_copy: bool
+) -> RetryLater | None:
+    """Ask for a retry if a customer's rows do not show what its event announced.
+
+    `row` is the event's subscription. A renewal's news can come early, with its invoice's copy.
+    """
     claimed = context.claim.checksum if context.claim else None
     claimed_status = context.claimed_status("subscription")
     is_of_features = context.says("customer", "features_changed")

@@ -21,7 +21,7 @@ from billhook.stripe.holdings import Holdings, read_holdings, with_history
 from billhook.sync import bills, users
 from billhook.sync.lookup_keys import subscription_with_keys
 from billhook.sync.owners import search_checkouts, user_outranking_link
-from billhook.sync.sequence import Outcome, Subject
+from billhook.sync.sequence import Outcome, Subject, revoked_by
 
 MOST_INVOICE_LISTS = 50
 """More lists would make one sync time out. Further subscriptions go by their stored bills."""
@@ -90,6 +90,13 @@ class CustomerSubject(Subject[CustomerRow, FreshCustomer]):
         commits = customers.apply(stored, fresh, named, context)
         # Erasures are loaded with the users, so `staleness` is too early to check for them.
         request.retry_if(staleness.of_erased(commits, fresh.known, named, fresh.span.began_at))
+        if revoked_by(commits):
+            # Anything else that a lagging read gets wrong can wait for the retry to mend it.
+            written = (e for each in commits for e in each.rows if isinstance(e, SubscriptionRow))
+            rows = {**fresh.known, **{each.id: each for each in written}}
+            customer = commits[-1].subject
+            assert isinstance(customer, CustomerRow)
+            self._retry_without_news(stored, customer, rows.get(self.subscription_id or ""))
         return commits
 
     def with_stored_rows(self, fresh: FreshCustomer) -> FreshCustomer:
@@ -101,7 +108,7 @@ class CustomerSubject(Subject[CustomerRow, FreshCustomer]):
 
     def pass_on(self, outcome: Outcome[CustomerRow, FreshCustomer]) -> list[Commit]:
         """Give the customer's sales their user, and retry an event that the rows do not show."""
-        request, customer, context = self.request, outcome.row, self.request.context()
+        request, customer = self.request, outcome.row
         row = request.stored(SubscriptionRow, self.subscription_id)
         named = customer
         if outcome.fetched and customer.erased:
@@ -111,11 +118,19 @@ class CustomerSubject(Subject[CustomerRow, FreshCustomer]):
                 customer, metadata_user_id=evidence.metadata_user_id, link=evidence.link
             )
         commits = users.follow(request, named, has_user=bool(row and row.user_id))
-        if not context.is_call:
-            own = row if row and context.is_about(row.id) else None
-            was_partial = outcome.before.live_only
-            request.retry_if(staleness.of_news(customer, own, context, after_copy=was_partial))
+        if not request.context().is_call:
+            request.retry_if(staleness.of_awaited(customer))
+            self._retry_without_news(outcome.before, customer, row)
         return commits
+
+    def _retry_without_news(
+        self, before: CustomerRow, customer: CustomerRow, row: SubscriptionRow | None
+    ) -> None:
+        context = self.request.context()
+        own = row if row and context.is_about(row.id) else None
+        self.request.retry_if(
+            staleness.of_news(customer, own, context, after_copy=before.live_only)
+        )
 
     # The steps of a fetch, which `bulk/` also applies to a copy.
 

@@ -87,7 +87,7 @@ def commit(
         nonlocal so_far
         assert so_far.fetched is not None
         steps = subject.decide(so_far.row, so_far.fetched)
-        if unconfirmed := _revoked(steps) - confirmed:
+        if unconfirmed := revoked_by(steps) - confirmed:
             return replace(so_far, unconfirmed=unconfirmed)
         try:
             for step in map(request.commit, steps):
@@ -110,6 +110,7 @@ def reread(
     return replace(so_far, fetched=fetched, unconfirmed=frozenset())
 
 
-def _revoked(commits: list[Commit]) -> frozenset[str]:
+def revoked_by(commits: list[Commit]) -> frozenset[str]:
+    """Return the users whose access these commits would revoke."""
     changes = (change for commit in commits for change in commit.changes)
     return frozenset(each.user_id or "" for each in changes if each.type == "user.access.revoked")

@@ -215,7 +215,7 @@ def keep_one_customer_for_each_user(wrap):
 
 
 def revoke_without_looking_for_a_purchase(wrap):
-    @wrap(sequence, "_revoked")
+    @wrap(sequence, "revoked_by")
     def _(real, commits):
         return frozenset()
 

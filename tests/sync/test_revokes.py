@@ -125,3 +125,19 @@ def test_a_credited_order_gives_nothing_when_its_price_becomes_a_deal(simulate):
     world.an_hour_on()
 
     assert world.flips("u_1") == []
+
+
+@pytest.mark.parametrize("lagging", [1, 2])
+def test_a_read_that_does_not_show_its_event_revokes_nobody(world, lagging):
+    account = world.account
+    by_checkout(account)
+    id = account.create_subscription(account.create_customer(USER), status="paused")
+    world.play()
+    world.skip(5)
+    world.redeploy(lifetime_prices=("new_deal",))
+
+    account.lag(matching="/v1/subscriptions?limit=100&customer", reads=lagging)
+    account.update_subscription(id, quantity=2, status="active")
+    world.play()
+
+    assert (world.flips("u_1"), world.user("u_1").has("pro")) == (["granted"], True)
