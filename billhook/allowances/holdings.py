@@ -45,7 +45,8 @@ class Holding:
 
     @property
     def names_the_allowance(self) -> bool:
-        return bool(self.present) or any(each.seats for each in self.billed)
+        credited = (each for _, stretches in self.overcredits for each in stretches)
+        return bool(self.present) or any(each.seats for each in (*self.billed, *credited))
 
     @property
     def is_billed(self) -> bool:

@@ -359,6 +359,19 @@ def test_a_false_credit_for_a_short_month_buys_no_days_of_a_long_one():
     assert spent <= 1000, "one window of grace, for the two seats that were billed"
 
 
+@pytest.mark.parametrize("resets", ["day", "month"])
+@pytest.mark.parametrize("is_seen_active", [False, True])
+def test_a_credit_for_a_first_invoice_that_stays_a_draft_buys_nothing(resets, is_seen_active):
+    user = Customer(resets, "classic")
+    user.account.draft_seconds = HOUR
+    trial = user.subscribe("team", 100, trial_period_days=14)
+    user.go_to(14.01, work=is_seen_active)
+    user.post(f"subscriptions/{trial}", "DELETE", prorate=True, invoice_now=True)
+    user.subscribe("team", 90)
+    assert user.dollars == 0
+    assert user.left <= FREE
+
+
 def test_the_voided_invoice_of_a_declined_change_makes_no_credit_real():
     user = Customer("month", "flexible")
     user.subscribe("team")

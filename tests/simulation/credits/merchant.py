@@ -127,7 +127,7 @@ class Merchant:
         """
         invoices, now = self._account.invoices.values(), self._shop.now
         total = self.grace * 3 / 28 if self._shop.resets == "month" else 0
-        under_way = (e for e in invoices if e["status"] == "draft" or self._awaits_the_bank(e))
+        under_way = (e for e in invoices if _will_be_sent(e) or self._awaits_the_bank(e))
         for offer, cents, line in (line for each in under_way for line in self._lines(each)):
             start, end = line["period"]["start"], line["period"]["end"]
             passed = max(0, min(now, end) - start) / max(1, end - start)
@@ -186,6 +186,11 @@ class Merchant:
     def _calendar_window(self):
         today = datetime.fromtimestamp(self._shop.now, UTC).date()
         return today if self._shop.resets == "day" else today.replace(day=1)
+
+
+def _will_be_sent(invoice):
+    """A draft stays one for good if its subscription is canceled."""
+    return invoice["status"] == "draft" and invoice["auto_advance"]
 
 
 def _most_at(billed, time):
