@@ -128,7 +128,8 @@ class Holding:
         is_a_renewal = began_at != anchor and (is_whole or self.end < FOREVER)
         has_just_renewed = began_at == paid_until and bool(is_a_renewal or self.funding.opening)
         # Switching the interval and back can begin a period without an invoice.
-        is_plain = self.subscription.collection_paused or not self.funding.changed_at
+        has_switched = self.funding.changed_at or paid_until < self.funding.held_since < began_at
+        is_plain = self.subscription.collection_paused or not has_switched
         return is_yet_to_renew or (is_plain and (has_just_renewed or has_renewed))
 
     @cached_property

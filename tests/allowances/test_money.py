@@ -372,6 +372,22 @@ def test_a_credit_for_a_first_invoice_that_stays_a_draft_buys_nothing(resets, is
     assert user.left <= FREE
 
 
+def test_a_switch_of_interval_before_the_first_read_gives_the_grace_only_once():
+    user = Customer("month", "flexible")
+    user.account.draft_seconds = HOUR
+    items = [{"price": "price_team", "quantity": 100}]
+    made = user.post("subscriptions", customer=user.customer, items=items)
+    user.latest = made["id"]
+    user.change("team_yearly", 100, "none")
+    spent = user.spend_all()
+    user.go_to(30.01)
+    spent += user.spend_all()
+    user.change("team", 100, "none")
+    user.go_to(61.01)
+    assert (user.dollars, spent) == (1000, 100_000)
+    assert user.left <= FREE
+
+
 def test_the_voided_invoice_of_a_declined_change_makes_no_credit_real():
     user = Customer("month", "flexible")
     user.subscribe("team")
