@@ -1,5 +1,6 @@
 """The real functions and SDK on tables in memory and a simulated clock, for tests of logic."""
 
+import itertools
 import json
 from functools import cached_property, partial
 
@@ -112,3 +113,12 @@ class World(Pipeline):
     def flips(self, user_id):
         told = (each for each in self.changes("user.access.") if each.user_id == user_id)
         return [each.type.rpartition(".")[2] for each in sorted(told, key=lambda e: e.version)]
+
+
+def lose_the_reply_to_commit(number, monkeypatch):
+    commits = itertools.count()
+
+    def meets(worker, fault):
+        return fault == "lost commit reply" and next(commits) == number
+
+    monkeypatch.setattr(Worker, "meets", meets)

@@ -95,6 +95,11 @@ def is_spare_grant(row: SubscriptionSummary, user: UserRow, plans: Plans) -> boo
     return all(owned.issuperset(plans.of(e) or [e.product_id]) for e in row.items)
 
 
+def is_ending_due(row: SubscriptionRow, user: UserRow, plans: Plans) -> bool:
+    """Return whether a grant's deferred `ending` is due, as its user has stopped paying."""
+    return row.story.ending_deferred and not is_spare_grant(row, user, plans)
+
+
 def is_due_to_renew(subscription: Subscription, at: datetime) -> bool:
     """Return whether a subscription gives access and has come to the end of a period."""
     ends = (each.current_period_end for each in subscription.items if each.current_period_end)

@@ -1,4 +1,7 @@
-"""Announcing a grant's end once its user has ceased to pay for the same plan elsewhere."""
+"""Announcing a grant's end once its user has ceased to pay for the same plan elsewhere.
+
+This only makes the notice prompt. The sweep finds any that a crash, a copy or a new catalog left.
+"""
 
 from collections.abc import Iterable, Iterator
 

@@ -12,6 +12,7 @@ from billhook.functions.reconciler.drift import Verdict
 from billhook.functions.reconciler.recent_events import RecentEvents
 from billhook.functions.reconciler.run import Run
 from billhook.models import Subscription
+from billhook.rules import subscriptions
 from billhook.stripe import objects, translate
 from billhook.stripe.api import Scope
 from billhook.stripe.reader import StripeReader
@@ -71,7 +72,7 @@ class Comparison:
         same = [each for each in listed if findings[each.subscription.id].verdict == "same"]
         if len(listed) <= FEW:
             same = []  # So few are all inspected.
-        due = [each for each in same if self._is_due_for_inspection(each.subscription)]
+        due = [each for each in same if self._is_due_for_inspection(rows[each.subscription.id])]
         cleared = {each.subscription.id for each in same} - self._with_odd_holders(due, rows)
         doubtful = [e for e in listed if e.subscription.id not in cleared]
         findings |= {each.subscription.id: each for each in self._inspect(doubtful, fetched_at)}
@@ -123,10 +124,13 @@ class Comparison:
             verdict = "outdated"
         return Finding(found, verdict, stored)
 
-    def _is_due_for_inspection(self, subscription: Subscription) -> bool:
-        """All of a subscription's rows are written at once, so only damage sets them apart."""
-        turn = zlib.crc32(subscription.customer_id.encode()) + self._run.clock.now().toordinal()
-        return self._run.requested or turn % INSPECTED_EVERY_DAYS == 0
+    def _is_due_for_inspection(self, row: SubscriptionRow) -> bool:
+        """All of a subscription's rows are written at once, so only damage sets them apart.
+
+        A deferred notice is the exception, since it depends on its user's other purchases.
+        """
+        turn = zlib.crc32(row.customer_id.encode()) + self._run.clock.now().toordinal()
+        return self._run.requested or row.story.ending_deferred or turn % INSPECTED_EVERY_DAYS == 0
 
     def _with_odd_holders(self, listed: list[Listed], rows: dict[str, SubscriptionRow]) -> set[str]:
         """Return the ids of those whose customer's or user's row looks wrong in a cheap read."""
@@ -175,6 +179,8 @@ class Comparison:
         if not (customer and all(drift.is_listed(row, stored) for row in holders)):
             return "drifted"
         if customer.metadata_user_id != listed.metadata_user_id:
+            return "outdated"
+        if user and subscriptions.is_ending_due(stored, user, self._run.policy.plans):
             return "outdated"
         # Stripe sends no event when a product gains or loses a feature.
         if self._run.policy.entitlements and customer.features != self._stripe.features(

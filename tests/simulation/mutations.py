@@ -374,6 +374,12 @@ def tell_a_payer_that_their_grant_ends(wrap):
         return False
 
 
+def leave_a_deferred_ending_to_the_sync_that_made_it_due(wrap):
+    @wrap(subscriptions, "is_ending_due")
+    def _(real, *arguments):
+        return False
+
+
 # Allowances
 
 

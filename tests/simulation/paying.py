@@ -108,6 +108,17 @@ class Paying:
         yield self.month(self.choice([PAID, PAID, DECLINED]), 8)
         if self.chance(1 / 3):
             yield [*self.with_the_add_on("change_plan"), *self.month(PAID)]
+        if self.chance(1 / 2):
+            yield from self.grant_that_outlasts_a_payment()
+
+    def grant_that_outlasts_a_payment(self):
+        """The payment is on another customer, whose sync does not read the grant."""
+        other = (self.customer + 1) % 3
+        [pay], [cancel] = self.do("check_out"), self.do("cancel_all")
+        yield [Rest(self.author.order()), *self.do("cancel_all"), pay._replace(customer=other)]
+        yield self.do("be_granted")
+        stop = [cancel._replace(customer=other), *self.author.moves()]
+        yield [*stop, Rest(self.author.order(), sweep=True)]
 
     def plans(self):
         moved = self.perhaps(1 / 3, *self.do("move_lookup_key"))

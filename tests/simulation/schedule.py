@@ -338,6 +338,7 @@ class Schedule(Pipeline):
             if self._sweep(order).get("drift"):
                 self.oracle.report("no_drift_without_a_fault: all was right before the sweep")
             self._check_at_rest()
+            self.oracle.check(invariants.AFTER_A_SWEEP)
         if then_import and not self.violations:
             self._heal(then_import, order)
             for ledger in self._covered_ledgers():

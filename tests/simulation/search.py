@@ -5,8 +5,9 @@ from collections import Counter
 from tests.simulation.author import draw
 from tests.simulation.schedule import Schedule
 
-TESTED_SEEDS = (*range(199), 305)
-"""Those that `make test` plays. The last is the first in which an add-on outlasts a grant."""
+TESTED_SEEDS = (*range(198), 305, 2727)
+"""Those that `make test` plays. The last two are the first in which an add-on outlasts a grant, and
+in which only the sweep announces a grant's end."""
 TOO_HARD = "too hard to judge"
 """The tally of the schedules in which the oracle gave up on some answers."""
 

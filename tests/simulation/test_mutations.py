@@ -96,6 +96,11 @@ DESIGNS = [
         lifecycle.a_payer_is_not_told_that_their_grant_ends,
         12,
     ),
+    (
+        mutations.leave_a_deferred_ending_to_the_sync_that_made_it_due,
+        lifecycle.g6_a_user_left_with_a_grant_knows_its_end,
+        2727,
+    ),
     (mutations.check_the_balance_and_then_count, OVERSPENT, 78),
     (mutations.refuse_a_spend_that_meets_another, SHORTCHANGED, 3),
     (mutations.look_for_the_key_and_then_charge, allowances.no_key_is_charged_twice, 3),

@@ -5,7 +5,8 @@ import itertools
 import pytest
 
 from billhook import Invoice, Subscription
-from rigs.simulation.scheduler import START, Worker
+from rigs.simulation.scheduler import START
+from tests.world import lose_the_reply_to_commit
 
 DAY = 86_400
 LONG_AGO = int(START.timestamp()) - 100 * DAY
@@ -31,15 +32,6 @@ def test_two_teams_of_one_payer_each_get_their_own_plan(world):
         (first.invoice, "team_a"),
         (second.invoice, "team_b"),
     ]
-
-
-def lose_the_reply_to_commit(number, monkeypatch):
-    commits = itertools.count()
-
-    def meets(worker, fault):
-        return fault == "lost commit reply" and next(commits) == number
-
-    monkeypatch.setattr(Worker, "meets", meets)
 
 
 def deal_without_a_user(account, customer, sold_by):

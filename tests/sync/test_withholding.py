@@ -8,6 +8,7 @@ from billhook.formats.rows import CustomerRow
 from billhook.models import Subscription
 from billhook.simulator.account.subscriptions import Start
 from rigs.simulation.scheduler import START
+from tests.world import lose_the_reply_to_commit
 
 DAY = 86_400
 CATALOG = {"plans": {"pro": ["pro", "pro_yearly"], "team": ["team"]}}
@@ -384,6 +385,49 @@ def test_the_end_of_a_grant_is_announced_once_a_lifetime_deal_is_refunded(simula
     assert endings(world) == []
     world.account.refund(deal)
     world.play()
+    assert endings(world) == [id]
+
+
+def grant_beside_a_payment(world, others=0):
+    for n in range(others):
+        world.account.subscribe(reference=f"other_{n}")
+    paid = yearly(world)
+    _, id = grant(world, days=30)
+    days_pass(world, 1)
+    assert endings(world) == []
+    return paid.subscription, id
+
+
+@pytest.mark.parametrize("lost", range(3))
+def test_the_end_of_a_grant_is_announced_whichever_commit_a_cancellation_dies_after(
+    world, monkeypatch, lost
+):
+    paid, id = grant_beside_a_payment(world)
+    world.account.cancel_subscription(paid)
+    lose_the_reply_to_commit(lost, monkeypatch)
+    world.play()
+    days_pass(world, 1)
+    assert endings(world) == [id]
+
+
+@pytest.mark.parametrize("others", [0, 12])
+def test_the_end_of_a_grant_is_announced_once_the_catalog_moves_the_paid_price(world, others):
+    _, id = grant_beside_a_payment(world, others)
+    world.redeploy(catalog={"plans": {"pro": ["pro"], "legacy": ["pro_yearly"]}})
+    days_pass(world, 1)
+    assert endings(world) == [id]
+    days_pass(world, 2)
+    assert endings(world) == [id]
+
+
+def test_the_end_of_a_grant_is_announced_if_an_invoice_is_first_to_show_a_switch(world):
+    paid, id = grant_beside_a_payment(world)
+    world.account.renew(paid)
+    world.account.update_subscription(paid, prices=("team",))
+    events = world.stripe.take_events()
+    world.play([each for each in events if each.type == "invoice.paid"])
+    world.play(events)
+    days_pass(world, 1)
     assert endings(world) == [id]
 
 

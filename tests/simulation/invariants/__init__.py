@@ -77,3 +77,4 @@ AT_REST = [
     access.a_user_is_sent_to_a_customer_that_works,
     access.a_customers_user_is_known,
 ]
+AFTER_A_SWEEP = [lifecycle.g6_a_user_left_with_a_grant_knows_its_end]

@@ -75,6 +75,19 @@ def g4_a_subscriptions_story_is_told(ledger):
                 yield f"{id} was never announced as {moment}"
 
 
+def g6_a_user_left_with_a_grant_knows_its_end(ledger):
+    """Whatever they paid for earlier, and whatever became of the sync that saw them stop."""
+    history = ledger.history
+    for id, now in history.present.subscriptions.items():
+        if not (history.is_granted(id) and id in history.due and now.gives_access and now.ends_at):
+            continue
+        is_excused = history.is_older(id) or history.may_be_erased(history.ever_held(id), id)
+        if not (
+            is_excused or any(history.was_paid_beside(id, -1)) or "ending" in _told(ledger, id)
+        ):
+            yield f"{id} is all that its user has, and was never announced as ending"
+
+
 def _has_happened(ledger, id, moment, change):
     history, states = ledger.history, _states(ledger, id)
     customer, times = history.customers[states[0].customer], _told(ledger, id).count(moment)
