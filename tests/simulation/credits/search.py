@@ -66,7 +66,7 @@ def _takings(merchant):
     taken = merchant.used - merchant.on_top
     if merchant.grace:
         yield "windows of grace", (taken - merchant.bought) / merchant.grace
-    if merchant.bought:
+    if merchant.bought >= 1:  # Charges and credits that cancel out can leave a rounding error.
         yield "times the list price's credits, with grace", taken / merchant.bought
         yield (
             "times the list price's credits, after grace",
