@@ -5,7 +5,7 @@ from collections import Counter
 from tests.simulation.author import draw
 from tests.simulation.schedule import Schedule
 
-TESTED_SEEDS = (*range(198), 305, 2727)
+TESTED_SEEDS = (*range(199), 305, 2727)
 """Those that `make test` plays. The last two are the first in which an add-on outlasts a grant, and
 in which only the sweep announces a grant's end."""
 TOO_HARD = "too hard to judge"
