@@ -82,9 +82,8 @@ def g6_a_user_left_with_a_grant_knows_its_end(ledger):
         if not (history.is_granted(id) and id in history.due and now.gives_access and now.ends_at):
             continue
         is_excused = history.is_older(id) or history.may_be_erased(history.ever_held(id), id)
-        if not (
-            is_excused or any(history.was_paid_beside(id, -1)) or "ending" in _told(ledger, id)
-        ):
+        still_pays = any(history.was_paid_beside(id, since=-1))
+        if not (is_excused or still_pays or "ending" in _told(ledger, id)):
             yield f"{id} is all that its user has, and was never announced as ending"
 
 
